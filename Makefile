@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := .venv/bin
+UV := $(BIN)/uv pip install --quiet
+
+.PHONY: run demo test lint generate bench image
+
+run: .venv/.installed
+	$(BIN)/mcpwatch run -c config.example.yaml
+
+demo: .venv/.installed
+	$(BIN)/mcpwatch demo
+
+test: lint .peers/.installed
+	tests/system-packages
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites the committed dashboards and the Kubernetes copy of the rules.
+generate: .venv/.dev
+	$(BIN)/python -m tools.dashboards
+	$(BIN)/python -m tools.prometheus_rule
+
+bench: .venv/.dev .peers/.installed
+	$(BIN)/python -m benchmarks $(ARGS)
+
+image:
+	tools/check-image
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mcpwatch needs Python 3.11 or newer: set PYTHON")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/.installed: pyproject.toml | $(BIN)/uv
+	$(UV) -p .venv -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/uv
+	$(UV) -p .venv -e '.[dev]'
+	touch $@ .venv/.installed
+
+# Servers and tools that others wrote, each in an environment of its own.
+.peers/.installed: $(wildcard tests/peers/*.txt tests/peers/*.json) | $(BIN)/uv
+	tests/system-packages
+	for name in py-1.30 py-1.9 heldfast; do \
+	  $(BIN)/uv venv --quiet --clear -p $(BIN)/python .peers/$$name && \
+	  $(UV) --compile-bytecode -p .peers/$$name -r tests/peers/$$name.txt || exit 1; \
+	done
+	mkdir -p .peers/node
+	cp tests/peers/package.json tests/peers/package-lock.json .peers/node/
+	cd .peers/node && npm ci --silent --ignore-scripts --no-audit --no-fund
+	touch $@

@@ -1,0 +1,64 @@
+"""Plain values and the closed enums."""
+
+from mcpwatch.model.codec import from_json, to_json
+from mcpwatch.model.enums import (
+    Era,
+    EventType,
+    Excuse,
+    Fallback,
+    Kind,
+    Level,
+    OnChange,
+    Reason,
+    ServerMetrics,
+    Skip,
+    State,
+    Transport,
+    Verdict,
+    matters,
+    rank,
+)
+from mcpwatch.model.reading import (
+    Capture,
+    Exchange,
+    Failure,
+    Json,
+    Memory,
+    ReadError,
+    Reading,
+    Success,
+    Surface,
+    name_of,
+)
+from mcpwatch.model.record import (
+    DAY,
+    WEEK,
+    Change,
+    Event,
+    Health,
+    Hold,
+    Listing,
+    Record,
+    Snapshot,
+    Track,
+    Volatile,
+    earlier_snapshots,
+)
+from mcpwatch.model.server import (
+    Access,
+    Endpoint,
+    IgnoreRule,
+    Limits,
+    OAuth2,
+    Pairs,
+    Policy,
+    Server,
+    Settings,
+    Target,
+    Tls,
+)
+from mcpwatch.model.versions import ALL_VERSIONS, LEGACY_VERSIONS, MODERN_VERSION, lacks
+
+
+class UserError(Exception):
+    """Bad usage, configuration or input: shown as it is, with exit status 2."""

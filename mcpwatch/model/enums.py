@@ -1,0 +1,150 @@
+"""The closed sets. Their values are label values and JSON values, and so are public."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    """Why a read failed."""
+
+    DNS = "dns"
+    CONNECT = "connect"
+    TLS = "tls"
+    TIMEOUT = "timeout"
+    REDIRECT = "redirect"
+    AUTH = "auth"
+    PAYMENT_REQUIRED = "payment_required"
+    RATE_LIMITED = "rate_limited"
+    HTTP_4XX = "http_4xx"
+    HTTP_5XX = "http_5xx"
+    PROTOCOL = "protocol"
+    UNSUPPORTED_VERSION = "unsupported_version"
+    INCOMPLETE = "incomplete"
+    TOO_LARGE = "too_large"
+    SPAWN = "spawn"
+    EXITED = "exited"
+    BLOCKED_ADDRESS = "blocked_address"
+    ROBOTS = "robots"
+    CONFIG = "config"
+    INTERNAL = "internal"
+
+
+class Fallback(StrEnum):
+    """Why a read left the modern era for `initialize`, in order of precedence."""
+
+    OLD_VERSIONS = "old_versions"
+    AUTH_REFUSED = "auth_refused"
+    SERVER_ERROR = "server_error"
+    LIST_REFUSED = "list_refused"
+    LEGACY_ERROR = "legacy_error"
+    LEGACY_RESULT = "legacy_result"
+    NOT_JSONRPC = "not_jsonrpc"
+    SILENCE = "silence"
+    EXITED = "exited"
+
+
+class Skip(StrEnum):
+    """Why a source's entry is not read."""
+
+    ROBOTS = "robots"
+    NEEDS_SECRET = "needs_secret"
+    UNFILLED_TEMPLATE = "unfilled_template"
+    NO_REMOTE = "no_remote"
+    UNKNOWN_TRANSPORT = "unknown_transport"
+    COMMANDS_NOT_ALLOWED = "commands_not_allowed"
+    DISABLED = "disabled"
+    INVALID = "invalid"
+    SOURCE_UNAVAILABLE = "source_unavailable"
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    UP = "up"
+    STALE = "stale"
+    SUSPECT = "suspect"
+    LOST = "lost"
+    DOWN = "down"
+    SKIPPED = "skipped"
+
+
+class Era(StrEnum):
+    MODERN = "modern"
+    LEGACY = "legacy"
+
+
+class Transport(StrEnum):
+    HTTP = "http"
+    SSE = "sse"
+    STDIO = "stdio"
+
+
+class Level(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+
+_RANKS = {None: 0, Level.INFO: 1, Level.WARNING: 2, Level.CRITICAL: 3}
+
+
+def rank(level: Level | None) -> int:
+    """Orders levels by how much they matter; as strings they would sort wrongly."""
+    return _RANKS[level]
+
+
+def matters(level: Level | None) -> bool:
+    return level is Level.WARNING or level is Level.CRITICAL
+
+
+class Kind(StrEnum):
+    TOOL_ADDED = "tool_added"
+    TOOL_REMOVED = "tool_removed"
+    DESCRIPTION = "description"
+    TITLE = "title"
+    INPUT_SCHEMA = "input_schema"
+    OUTPUT_SCHEMA = "output_schema"
+    ANNOTATIONS = "annotations"
+    OTHER_MEMBER = "other_member"
+    INSTRUCTIONS = "instructions"
+    PROMPTS = "prompts"
+
+
+class OnChange(StrEnum):
+    HOLD = "hold"
+    FOLLOW = "follow"
+
+
+class ServerMetrics(StrEnum):
+    ALL = "all"
+    PROBLEMS = "problems"
+    NONE = "none"
+
+
+class EventType(StrEnum):
+    """What an entry in a server's history records."""
+
+    FIRST_READ = "first_read"
+    CHANGE = "change"
+    CAPTURE = "capture"
+    DOWNGRADE = "downgrade"
+    APPROVAL = "approval"
+    PIN = "pin"
+    IMPORT = "import"
+    RENAME = "rename"
+
+
+class Verdict(StrEnum):
+    """How a server in another observer's record compares with ours."""
+
+    SAME = "same"
+    DIFFERS = "differs"
+    ONLY_WE_READ = "only_we_read"
+    ONLY_THEY_READ = "only_they_read"
+
+
+class Excuse(StrEnum):
+    """Why it is no fault of our reader that only the other observer read a server."""
+
+    UNWATCHED = "unwatched"
+    NOT_TRIED = "not_tried"
+    NO_DIGEST = "no_digest"
+    OLD_READ = "old_read"

@@ -1,0 +1,92 @@
+"""What one read yields."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from mcpwatch.model.enums import Era, Fallback, Reason, Transport
+
+Json: TypeAlias = Any
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Surface:
+    """What a server tells a model, as received. Compare by `surface_id`: Python's `==` takes True for 1."""
+
+    tools: tuple[Json, ...] = ()
+    instructions: Json = None
+    prompts: tuple[Json, ...] = ()
+    unknown: tuple[str, ...] = ()
+    """The parts, of `instructions` and `prompts`, whose value could not be read."""
+
+
+def name_of(definition: Json) -> str | None:
+    name = definition.get("name") if isinstance(definition, dict) else None
+    return name if isinstance(name, str) else None
+
+
+@dataclass(frozen=True, slots=True)
+class Capture:
+    """How a surface was read."""
+
+    transport: Transport
+    era: Era
+    protocol_version: str
+    pages: int = 1
+    complete: bool = True
+    unread: tuple[str, ...] = ()
+    first_page: tuple[str, ...] = ()
+    """The tool names on the first page, when there were several."""
+    launch: str = ""
+    credentials: str = ""
+    server_version: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    request: str
+    answer: str
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    reason: Reason
+    detail: str
+    retry_after: float | None = None
+    throttled: bool = False
+    """The host answered 429, whatever the reason of the read as a whole."""
+    exchanges: tuple[Exchange, ...] = ()
+
+
+class ReadError(Exception):
+    """Ends a read. The text may hold secrets until the reader has masked it."""
+
+    def __init__(self, reason: Reason, detail: str, retry_after: float | None = None, throttled: bool = False) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.detail = detail
+        self.retry_after = retry_after
+        self.throttled = throttled
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """What earlier reads tell the next one about how to open."""
+
+    discovery_is_safe: bool = False
+    skip_discovery: Fallback | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Success:
+    surface: Surface
+    capture: Capture
+    fallback: Fallback | None = None
+    shuns_discovery: bool = False
+    """A stdio server was seen to exit on `server/discover`, or to ignore it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    outcome: Success | Failure
+    duration: float = 0.0
+    tls_expiry: float | None = None

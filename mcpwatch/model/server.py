@@ -1,0 +1,120 @@
+"""A watchlist entry. Fields that may hold a secret stay out of `repr`."""
+
+from dataclasses import dataclass, field
+
+from mcpwatch.model.enums import OnChange, ServerMetrics, Skip, Transport
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    max_bytes: int = 16 * 1024 * 1024
+    max_tools: int = 10_000
+    max_pages: int = 500
+    max_depth: int = 200
+
+
+@dataclass(frozen=True, slots=True)
+class IgnoreRule:
+    tool: str | None = None
+    path: str | None = None
+    pattern: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What happens when the surface changes."""
+
+    on_change: OnChange = OnChange.HOLD
+    drift_hold: float = 3600.0
+    ignore: tuple[IgnoreRule, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    interval: float = 300.0
+    timeout: float = 30.0
+    max_backoff: float = 0.0
+    protocol: str = "auto"
+    server_metrics: ServerMetrics = ServerMetrics.ALL
+    robots: bool = False
+    allow_private: bool = True
+    per_host: int = 0
+    policy: Policy = Policy()
+    limits: Limits = Limits()
+
+
+@dataclass(frozen=True, slots=True)
+class Tls:
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    insecure_skip_verify: bool = False
+    keep_system_roots: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class OAuth2:
+    client_id: str
+    client_secret: str | None = field(default=None, repr=False)
+    client_secret_file: str | None = None
+    token_url: str | None = field(default=None, repr=False)
+    issuer: str | None = None
+    scopes: tuple[str, ...] = ()
+    endpoint_params: Pairs = field(default=(), repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What it takes to be let in over HTTP."""
+
+    headers: Pairs = field(default=(), repr=False)
+    bearer_token_file: str | None = None
+    oauth2: OAuth2 | None = None
+    tls: Tls = Tls()
+    proxy_url: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Where a server is: a URL, or a command to start."""
+
+    url: str | None = field(default=None, repr=False)
+    transport: Transport | None = None
+    command: tuple[str, ...] = field(default=(), repr=False)
+    env: Pairs = field(default=(), repr=False)
+    cwd: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A target as it may be shown and stored. No field depends on a secret."""
+
+    display: str = ""
+    key: str = ""
+    """Equal for the same normalised URL or command line."""
+    package: str | None = None
+    """What a runner such as npx is asked to start, with its version if one is given."""
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    name: str
+    group: str = "default"
+    target: Target = Target()
+    access: Access = Access()
+    settings: Settings = Settings()
+    labels: Pairs = ()
+    endpoint: Endpoint = Endpoint()
+    host: str | None = None
+    """Host and port: the unit of politeness. None on stdio."""
+    launch: str = ""
+    credentials: str = ""
+    """This and `launch` are fingerprints of settings, never of secret values."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """Hidden wherever they turn up, tool definitions included."""
+    private: tuple[str, ...] = field(default=(), repr=False)
+    """Values that might be secret: hidden in error text only."""
+    skip: Skip | None = None
+    skip_detail: str = ""

@@ -1,0 +1,34 @@
+"""Moments and spans as text."""
+
+from datetime import UTC, datetime
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def moment(seconds: float | None, precision: str = "seconds") -> str | None:
+    if seconds is None:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def parse_moment(text: object) -> float | None:
+    """None for anything but an ISO 8601 time from 1970 to 2999. One without a zone is in UTC."""
+    try:
+        parsed = datetime.fromisoformat(text) if isinstance(text, str) else None
+    except ValueError:
+        return None
+    if parsed is None or not 1970 <= parsed.year < 3000:
+        return None
+    return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+
+
+def span(seconds: float) -> str:
+    """In the largest unit of which there are at least two."""
+    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), _UNITS[-1])
+    return f"{int(max(seconds, 0) // size)}{unit}"
+
+
+def ago(then: float | None, now: float) -> str:
+    if then is None:
+        return "never"
+    return f"{span(now - then)} ago" if then <= now + 1 else f"in {span(then - now)}"

@@ -1,0 +1,63 @@
+# Works as it is, offline: `make run`, then open http://127.0.0.1:19728.
+# Every key is described in docs/configuration.md. Edits apply without a restart.
+
+database: mcpwatch.db            # relative paths start at this file's folder
+listen: 127.0.0.1:19728
+# external_url: https://mcpwatch.example.org   # for links in alerts
+# grafana_url: https://grafana.example.org
+# admin_token_file: /run/secrets/mcpwatch      # turns on Approve and Read now in the pages
+# pins: mcpwatch.pins.json                     # baselines for review in git
+# contact: ops@example.org                     # goes into the User-Agent
+# concurrency: 64
+# retention: 90d
+# limits: {max_bytes: 16MiB, max_tools: 10000, max_pages: 500, max_depth: 200}
+
+defaults:                        # a server or a source may set any of these
+  interval: 1m
+  timeout: 30s                   # for the whole read
+  # protocol: auto               # or legacy, modern, or one version such as 2025-06-18
+  # on_change: hold              # hold: drift stays until approved; follow: the baseline moves on
+  # drift_hold: 1h               # how long an undone or followed change still shows
+  # server_metrics: all          # or problems, none
+
+servers:
+  - name: sample-modern
+    command: mcpwatch-sample
+    args: [modern]
+  - name: sample-legacy
+    command: mcpwatch-sample
+    args: [legacy]
+
+  # - https://plain.example/mcp
+  #
+  # - name: tides
+  #   url: https://tides.example/mcp
+  #   headers: {X-Key: "${TIDES_KEY}"}
+  #   bearer_token_file: /run/secrets/tides
+  #   tls: {ca_file: ca.pem, cert_file: client.pem, key_file: client.key}
+  #   proxy_url: http://proxy.example:3128
+  #   labels: {team: coast}
+  #   ignore:
+  #     - {tool: search, path: /description, pattern: '[0-9,]+ documents'}
+  #
+  # - name: billing
+  #   url: https://billing.example/mcp
+  #   oauth2:
+  #     client_id: mcpwatch
+  #     client_secret_file: /run/secrets/billing
+  #     token_url: https://login.example/oauth/token
+  #
+  # - name: files
+  #   command: npx
+  #   args: [-y, "@modelcontextprotocol/server-filesystem", /srv/shared]
+  #   env: {DEBUG: "0"}
+
+# sources:
+#   - {name: public, type: registry, sample: 500}
+#   - {name: editor, type: client_config, path: .mcp.json, allow_commands: true}
+#   - {name: fleet, type: file_sd, path: "targets/*.json"}
+#   - {name: catalogue, type: http_sd, url: "https://catalogue.example/mcp-targets"}
+#   - {name: partners, type: url_list, path: partners.txt}
+
+# peers:
+#   - {name: other-site, url: "https://mcpwatch.other.example/api/v1/export", refresh: 6h}

@@ -1,0 +1,289 @@
+"""From a file, or from the command line, to validated values."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from mcpwatch.config import values
+from mcpwatch.config.schema import Options, PeerSection, RootSection, ServerSection, SourceSection
+from mcpwatch.config.servers import NO_ACCESS, access_from, build_server, labels_from, secrets_of, settings_from
+from mcpwatch.config.validation import Mistakes, Section
+from mcpwatch.config.yamlfile import Location, parse_yaml
+from mcpwatch.endpoints import Variables, command_endpoint, name_for_url
+from mcpwatch.model import Access, Json, OnChange, Pairs, Server, ServerMetrics, Settings, Target, Transport, UserError
+from mcpwatch.textfile import read_text
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}|\$\{")
+_LISTS = ("servers", "sources", "peers")
+_OFFICIAL_REGISTRY = "https://registry.modelcontextprotocol.io"
+_REFRESH = {"registry": 3600.0, "http_sd": 60.0}
+
+_S = TypeVar("_S", bound=Section)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A file or a URL that mcpwatch fetches for itself."""
+
+    path: Path | None = None
+    url: str | None = field(default=None, repr=False)
+    access: Access = NO_ACCESS
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    type: str
+    place: Place
+    refresh: float
+    settings: Settings
+    """This and the next three are for the source's servers."""
+    access: Access = NO_ACCESS
+    labels: Pairs = ()
+    variables: Pairs = field(default=(), repr=False)
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    sample: int | None = None
+    allow_commands: bool = False
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    place: Place
+    refresh: float
+    key_file: Path | None = None
+    server: str | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path | None
+    database: Path
+    listen: tuple[str, int]
+    external_url: str | None
+    grafana_url: str
+    runbook_url: str | None
+    concurrency: int
+    contact: str | None
+    admin_token_file: str | None
+    pins: Path | None
+    retention: float
+    second_reader: bool
+    servers: tuple[Server, ...]
+    sources: tuple[Source, ...]
+    peers: tuple[Peer, ...]
+    named_on_command_line: tuple[str, ...] = ()
+
+
+def load_config(
+    path: Path | None, urls: Sequence[str] = (), command: Sequence[str] = (), environ: Mapping[str, str] = os.environ
+) -> Config:
+    """The file's configuration, or the defaults without one, plus servers named on the command line."""
+    return _Loader(path, _document(path) if path else {}, environ).load(urls, command)
+
+
+def _document(path: Path) -> Json:
+    document = parse_yaml(read_text(path), str(path))
+    if not isinstance(document, dict):
+        problem = "the file is empty" if document is None else "expected keys and values at the top level"
+        raise UserError(f"{path}:1: {problem}. Start with `servers:` and a list of URLs under it.")
+    if "mcpServers" in document:
+        raise UserError(
+            f"{path}:1: this is an MCP client's file. Name it under `sources:`, with `type: client_config`."
+        )
+    return document
+
+
+def load_paths(path: Path, environ: Mapping[str, str] = os.environ) -> tuple[Path, Path | None]:
+    """The database and the pins file alone, for commands that read no server and so need none of its secrets."""
+    document = _document(path)
+    for key in (
+        *_LISTS,
+        "defaults",
+        "admin_token_file",
+        "contact",
+        "listen",
+        "external_url",
+        "grafana_url",
+        "runbook_url",
+    ):
+        document.pop(key, None)
+    config = _Loader(path, document, environ).load((), ())
+    return config.database, config.pins
+
+
+class _Loader:
+    def __init__(self, path: Path | None, document: Json, environ: Mapping[str, str]) -> None:
+        self._path = path
+        self._folder = path.absolute().parent if path else Path.cwd()
+        self._document = document
+        self._environ = environ
+        self._mistakes = Mistakes(str(path), document)
+        self._shared: dict[str, str] = {}
+        self._defaults: list[Options] = []
+
+    def load(self, urls: Sequence[str], command: Sequence[str]) -> Config:
+        top = {
+            key: value
+            if key in _LISTS or key.startswith("x-")
+            else self._expand(value, [key], self._shared if key == "defaults" else {})
+            for key, value in self._document.items()
+        }
+        self._mistakes.check()
+        root = self._mistakes.validate(RootSection, top, self._folder)
+        self._mistakes.check()
+        assert root is not None
+        self._defaults = [Options(limits=root.limits), root.defaults or Options()]
+        entries = [{"url": entry} if isinstance(entry, str) else entry for entry in root.servers]
+        servers = [
+            (at, self._server(entry, used)) for at, entry, used in self._sections(ServerSection, "servers", entries)
+        ]
+        sources = [
+            (at, self._source(entry, used))
+            for at, entry, used in self._sections(SourceSection, "sources", root.sources)
+        ]
+        peers = [(at, self._peer(entry, used)) for at, entry, used in self._sections(PeerSection, "peers", root.peers)]
+        for named in (servers, sources, peers):
+            self._check_unique([(at, item.name) for at, item in named])
+        groups = {server.group for _, server in servers}
+        for at, source in sources:
+            if source.name in groups:
+                self._mistakes.add(
+                    [*at, "name"], f"servers are already in a group named {source.name}. Choose another name"
+                )
+        self._mistakes.check()
+        listed = {server.name: server for _, server in servers}
+        named: list[str] = []
+        for server in self._from_command_line(urls, command):
+            # Two URLs can differ in their scheme or user alone, which a name leaves out.
+            while listed.setdefault(server.name, server).target != server.target:
+                server = replace(server, name=f"{server.name}#{len(named) + 1}")
+            named.append(server.name)
+        return Config(
+            path=self._path,
+            named_on_command_line=tuple(named),
+            database=Path(root.database),
+            pins=Path(root.pins) if root.pins else None,
+            servers=tuple(listed.values()),
+            sources=tuple(source for _, source in sources),
+            peers=tuple(peer for _, peer in peers),
+            **root.model_dump(exclude={"database", "pins", "limits", "defaults", *_LISTS}),
+        )
+
+    def _sections(self, schema: type[_S], key: str, entries: list[Json]) -> Iterator[tuple[Location, _S, Variables]]:
+        for index, entry in enumerate(entries):
+            at, used, before = (key, index), dict(self._shared), len(self._mistakes)
+            expanded = self._expand(entry, at, used)
+            if len(self._mistakes) == before and (
+                section := self._mistakes.validate(schema, expanded, self._folder, at)
+            ):
+                yield at, section, used
+
+    def _expand(self, value: Json, at: Location, used: dict[str, str]) -> Json:
+        if isinstance(value, dict):
+            return {
+                key: item if key == "ignore" else self._expand(item, (*at, key), used) for key, item in value.items()
+            }
+        if isinstance(value, list):
+            return [self._expand(item, (*at, index), used) for index, item in enumerate(value)]
+        if not isinstance(value, str) or "${" not in value:
+            return value
+
+        def substitute(found: re.Match[str]) -> str:
+            name, fallback = found.groups()
+            if found[0] == "$${":
+                return "${"
+            if name is None:
+                self._mistakes.add(at, "write a variable as ${NAME} or ${NAME:-fallback}, and a literal ${ as $${")
+            elif self._environ.get(name):
+                used[name] = self._environ[name].strip("\r\n")
+                return used[name]
+            elif fallback is None:
+                state = "empty" if name in self._environ else "not set"
+                self._mistakes.add(at, f"the variable {name} is {state}. Export it, or write ${{{name}:-fallback}}")
+            return fallback or ""
+
+        return _VARIABLE.sub(substitute, value)
+
+    def _check_unique(self, named: list[tuple[Location, str]]) -> None:
+        first: dict[str, Location] = {}
+        for at, name in named:
+            if first.setdefault(name, at) is not at:
+                line = self._mistakes.line([*first[name], "name"])
+                self._mistakes.add(
+                    [*at, "name"], f"the name {name} is already used on line {line}. Give each its own `name`"
+                )
+
+    def _server(self, section: ServerSection, variables: Variables) -> Server:
+        layers = [*self._defaults, section]
+        if section.url:
+            target = Target(section.url, None if section.transport == "auto" else Transport(section.transport))
+        else:
+            command = (*section.command, *section.args)
+            target = Target(
+                None, Transport.STDIO, command, tuple(section.env.items()), section.cwd or str(self._folder)
+            )
+        name = section.name or name_for_url(section.url or "", variables)
+        access = access_from(layers) if section.url else NO_ACCESS
+        return build_server(name, section.group, target, access, settings_from(layers), labels_from(layers), variables)
+
+    def _from_command_line(self, urls: Sequence[str], command: Sequence[str]) -> Iterator[Server]:
+        for number, url in enumerate(urls, 1):
+            try:
+                yield self._server(ServerSection.model_construct(url=values.url(url)), self._shared)
+            except ValueError as error:
+                raise UserError(f"URL {number} on the command line: {error}. A command goes after `--`.") from None
+        if command:
+            name = command_endpoint(command, {}).display
+            yield self._server(ServerSection.model_construct(name=name, command=list(command), cwd=str(Path.cwd())), {})
+
+    def _place(self, url: str | None, path: str | None, access: Access, variables: Variables) -> Place:
+        secrets, private = secrets_of(Target(url), access, variables)
+        return Place(Path(path) if path else None, url, access, (*secrets, *private))
+
+    def _source(self, section: SourceSection, variables: Variables) -> Source:
+        layers = [*self._defaults, section]
+        if section.type == "registry":
+            polite = Options(
+                interval=3600,
+                max_backoff=6 * 3600,
+                on_change=OnChange.FOLLOW,
+                server_metrics=ServerMetrics.NONE,
+                robots=True,
+                allow_private=False,
+                per_host=4,
+            )
+            layers.insert(-1, polite)
+        url = section.url or (_OFFICIAL_REGISTRY if section.type == "registry" else None)
+        # Of `defaults`, a source takes the way out and whom to trust, but no credential.
+        shared = access_from(self._defaults)
+        own = access_from([section])
+        tls = own.tls if section.tls else replace(shared.tls, cert_file=None, key_file=None)
+        access = replace(own, tls=tls, proxy_url=own.proxy_url or shared.proxy_url)
+        # Credentials on a source with a URL open that URL. Whoever writes its list must not be able to collect them.
+        for_servers = Access(tls=replace(tls, cert_file=None, key_file=None, keep_system_roots=True)) if url else access
+        return Source(
+            name=section.name,
+            type=section.type,
+            place=self._place(url, section.path, access, variables),
+            refresh=section.refresh or _REFRESH.get(section.type, 300.0),
+            settings=settings_from(layers),
+            access=for_servers,
+            labels=labels_from(layers),
+            variables=() if url else tuple(variables.items()),
+            include=tuple(section.include),
+            exclude=tuple(section.exclude),
+            sample=section.sample,
+            allow_commands=section.allow_commands,
+        )
+
+    def _peer(self, section: PeerSection, variables: Variables) -> Peer:
+        place = self._place(section.url, section.path, access_from([section]), variables)
+        return Peer(
+            section.name, place, section.refresh, Path(section.key_file) if section.key_file else None, section.server
+        )

@@ -1,0 +1,226 @@
+"""The keys of the configuration file."""
+
+import ssl
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from mcpwatch.config import values
+from mcpwatch.config.validation import ExistingFile, FilePath, Section, mistake
+from mcpwatch.model import DAY, Limits, OnChange, ServerMetrics, UserError
+from mcpwatch.textfile import read_secret
+
+
+def _holds_secret(path: str) -> str:
+    try:
+        read_secret(Path(path))
+    except UserError as error:
+        raise ValueError(str(error)) from None
+    return path
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Duration = Annotated[float, BeforeValidator(values.duration)]
+Period = Annotated[float, BeforeValidator(values.positive_duration)]
+Url = Annotated[str, AfterValidator(values.url)]
+BaseUrl = Annotated[str, AfterValidator(values.base_url)]
+Name = Annotated[str, AfterValidator(values.name)]
+Argument = Annotated[str, AfterValidator(values.argument)]
+HeaderValue = Annotated[str, AfterValidator(values.header_value)]
+SecretFile = Annotated[ExistingFile, AfterValidator(_holds_secret)]
+Words = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class TlsSection(Section):
+    ca_file: ExistingFile | None = None
+    cert_file: ExistingFile | None = None
+    key_file: ExistingFile | None = None
+    insecure_skip_verify: bool = False
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise mistake("key_file", "a key needs its certificate. Add cert_file")
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        try:
+            if self.ca_file:
+                context.load_verify_locations(self.ca_file)
+        except ssl.SSLError:
+            raise mistake("ca_file", f"{self.ca_file} holds no PEM certificate") from None
+        try:
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file, password="")
+        except ssl.SSLError:
+            raise mistake(
+                "cert_file", "expected a PEM certificate, and its unencrypted key here or in key_file"
+            ) from None
+        return self
+
+
+class OAuth2Section(Section):
+    client_id: str
+    client_secret: str | None = None
+    client_secret_file: SecretFile | None = None
+    token_url: Url | None = None
+    issuer: Url | None = None
+    scopes: Words = []
+    endpoint_params: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if bool(self.client_secret) == bool(self.client_secret_file):
+            raise mistake("client_secret", "set either client_secret or client_secret_file")
+        if bool(self.token_url) == bool(self.issuer):
+            raise mistake("token_url", "set either token_url or issuer: a server never chooses where the secret goes")
+        return self
+
+
+class IgnoreSection(Section):
+    tool: str | None = None
+    path: str | None = None
+    pattern: Annotated[str, AfterValidator(values.pattern)] | None = None
+
+    @model_validator(mode="after")
+    def _narrow(self) -> Self:
+        if not (self.tool or self.path or self.pattern):
+            raise ValueError("an empty rule would ignore everything. Set tool, path or pattern")
+        return self
+
+
+class LimitsSection(Section):
+    max_bytes: Annotated[int, BeforeValidator(values.size)] = Limits().max_bytes
+    max_tools: int = Field(Limits().max_tools, ge=1)
+    max_pages: int = Field(Limits().max_pages, ge=1)
+    max_depth: int = Field(Limits().max_depth, ge=8, le=500)
+
+
+class AccessSection(Section):
+    headers: dict[Annotated[str, AfterValidator(values.header_name)], HeaderValue] = {}
+    bearer_token_file: SecretFile | None = None
+    oauth2: OAuth2Section | None = None
+    tls: TlsSection | None = None
+    proxy_url: Url | None = None
+
+    @model_validator(mode="after")
+    def _one_authorization(self) -> Self:
+        by_header = any(name.lower() == "authorization" for name in self.headers)
+        if by_header + bool(self.bearer_token_file) + bool(self.oauth2) > 1:
+            key = "oauth2" if self.oauth2 else "bearer_token_file"
+            raise mistake(key, "keep only one of bearer_token_file, oauth2 and an Authorization header")
+        return self
+
+
+class Options(AccessSection):
+    """What `defaults`, a server and a source may all set."""
+
+    interval: Period | None = None
+    timeout: Period | None = None
+    max_backoff: Duration | None = None
+    protocol: Annotated[str, AfterValidator(values.protocol)] | None = None
+    on_change: OnChange | None = None
+    drift_hold: Duration | None = None
+    server_metrics: ServerMetrics | None = None
+    robots: bool | None = None
+    allow_private: bool | None = None
+    per_host: Annotated[int, Field(ge=0)] | None = None
+    limits: LimitsSection | None = None
+    ignore: list[IgnoreSection] = []
+    labels: dict[Annotated[str, AfterValidator(values.label_name)], Argument] = {}
+
+
+class ServerSection(Options):
+    name: Name | None = None
+    group: Name = "default"
+    url: Url | None = None
+    transport: Literal["auto", "http", "sse", "stdio"] = "auto"
+    command: Annotated[list[Argument], BeforeValidator(_listed)] = []
+    args: list[Argument] = []
+    env: dict[Annotated[str, AfterValidator(values.variable_name)], Argument] = {}
+    cwd: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _one_target(self) -> Self:
+        if bool(self.url) == bool(self.command):
+            raise mistake("url", "set either url or command")
+        foreign = ("args", "env", "cwd") if self.url else AccessSection.model_fields
+        for key in foreign:
+            if key in self.model_fields_set:
+                raise mistake(key, f"this key is for a server with {'command' if self.url else 'url'}. Remove it")
+        if self.transport != "auto" and (self.transport == "stdio") == bool(self.url):
+            raise mistake("transport", "use http or sse with url, and stdio with command")
+        if self.command and not self.name:
+            raise mistake("name", "a server with a command needs a name. Add one")
+        if self.command and " " in self.command[0] and "/" not in self.command[0].split(" ")[0]:
+            raise mistake("command", "give only the program here, and the rest as a list under args")
+        if self.cwd and not Path(self.cwd).is_dir():
+            raise mistake("cwd", f"{self.cwd} is not a folder. Relative paths start at this file's folder")
+        return self
+
+
+_SOURCE_KEYS = {
+    "registry": ("url", "sample"),
+    "client_config": ("path", "allow_commands"),
+    "file_sd": ("path",),
+    "http_sd": ("url",),
+    "url_list": ("path",),
+}
+
+
+class SourceSection(Options):
+    name: Name
+    type: Literal["registry", "client_config", "file_sd", "http_sd", "url_list"]
+    url: Url | None = None
+    path: FilePath | None = None
+    refresh: Period | None = None
+    include: Words = []
+    exclude: Words = []
+    sample: Annotated[int, Field(ge=1)] | None = None
+    allow_commands: bool = False
+
+    @model_validator(mode="after")
+    def _keys_fit_type(self) -> Self:
+        own = _SOURCE_KEYS[self.type]
+        for key in ("url", "path", "allow_commands"):
+            if key in self.model_fields_set and key not in own:
+                raise mistake(key, f"a source of type {self.type} does not take this key; it takes {own[0]}")
+        if not getattr(self, own[0]) and self.type != "registry":
+            raise mistake(own[0], f"a source of type {self.type} needs this key. Add it")
+        return self
+
+
+class PeerSection(AccessSection):
+    name: Name
+    url: Url | None = None
+    path: FilePath | None = None
+    refresh: Period = 6 * 3600
+    key_file: ExistingFile | None = None
+    server: str | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if bool(self.url) == bool(self.path):
+            raise mistake("url", "set either url or path")
+        return self
+
+
+class RootSection(Section):
+    database: FilePath = Field("mcpwatch.db", validate_default=True)
+    listen: Annotated[tuple[str, int], BeforeValidator(values.listen_address)] = ("127.0.0.1", 19728)
+    external_url: BaseUrl | None = None
+    grafana_url: BaseUrl = "http://localhost:3000"
+    runbook_url: BaseUrl | None = None
+    concurrency: int = Field(64, ge=1, le=4096)
+    contact: HeaderValue | None = None
+    admin_token_file: SecretFile | None = None
+    pins: FilePath | None = None
+    retention: Period = 90 * DAY
+    second_reader: bool = True
+    limits: LimitsSection | None = None
+    defaults: Options | None = None
+    servers: list[Any] = []
+    sources: list[Any] = []
+    peers: list[Any] = []

@@ -1,0 +1,127 @@
+"""Putting a server together from its target and the layers of options that apply to it."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from mcpwatch import endpoints
+from mcpwatch.config.schema import AccessSection, OAuth2Section, Options
+from mcpwatch.endpoints import Variables, fingerprint
+from mcpwatch.model import Access, IgnoreRule, Limits, OAuth2, Pairs, Policy, Server, Settings, Target, Tls
+
+_SETTINGS = ("interval", "timeout", "max_backoff", "protocol", "server_metrics", "robots", "allow_private", "per_host")
+NO_ACCESS = Access()
+
+
+def settings_from(layers: Sequence[Options]) -> Settings:
+    """Later layers win; their `ignore` rules add up."""
+
+    def chosen(keys: Sequence[str]) -> dict[str, Any]:
+        return {key: value for layer in layers for key in keys if (value := getattr(layer, key)) is not None}
+
+    limits: dict[str, int] = {}
+    for layer in layers:
+        limits.update(layer.limits.model_dump(exclude_unset=True) if layer.limits else {})
+    ignore = tuple(IgnoreRule(rule.tool, rule.path, rule.pattern) for layer in layers for rule in layer.ignore)
+    policy = Policy(**chosen(("on_change", "drift_hold")), ignore=ignore)
+    return _shared(Settings(**chosen(_SETTINGS), policy=policy, limits=Limits(**limits)))
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(settings: Settings) -> Settings:
+    """One object for equal settings, since thousands of servers may have them."""
+    return settings
+
+
+def labels_from(layers: Sequence[Options]) -> Pairs:
+    merged = {name: value for layer in layers for name, value in layer.labels.items()}
+    return tuple(sorted((name, value) for name, value in merged.items() if value))
+
+
+def access_from(layers: Sequence[AccessSection]) -> Access:
+    access = NO_ACCESS
+    for layer in layers:
+        if layer.headers or layer.bearer_token_file or layer.oauth2:
+            oauth2 = _oauth2(layer.oauth2) if layer.oauth2 else None
+            access = with_credentials(access, tuple(layer.headers.items()), layer.bearer_token_file, oauth2)
+        if layer.tls:
+            access = replace(access, tls=Tls(**layer.tls.model_dump()))
+        if layer.proxy_url:
+            access = replace(access, proxy_url=layer.proxy_url)
+    return access
+
+
+def _oauth2(section: OAuth2Section) -> OAuth2:
+    plain = section.model_dump(exclude={"scopes", "endpoint_params"})
+    return OAuth2(**plain, scopes=tuple(section.scopes), endpoint_params=tuple(section.endpoint_params.items()))
+
+
+def with_credentials(
+    access: Access, headers: Pairs, token_file: str | None = None, oauth2: OAuth2 | None = None
+) -> Access:
+    """Headers add up, but one way to authorize replaces another."""
+    replaced = {name.lower() for name, _ in headers}
+    if token_file or oauth2 or "authorization" in replaced:
+        replaced.add("authorization")
+        access = replace(access, bearer_token_file=token_file, oauth2=oauth2)
+    return replace(access, headers=(*(pair for pair in access.headers if pair[0].lower() not in replaced), *headers))
+
+
+def secrets_of(
+    target: Target, access: Access, variables: Variables, *, public: bool = False
+) -> tuple[list[str], list[str]]:
+    """What is a secret, and what merely might be."""
+    secrets, private = endpoints.command_secrets(target.command) if target.command else ([], [])
+    for url in filter(None, (target.url, access.proxy_url, access.oauth2.token_url if access.oauth2 else None)):
+        found = endpoints.url_secrets(url, public=public)
+        secrets += found[0]
+        private += found[1]
+    if access.oauth2 and access.oauth2.client_secret:
+        secrets.append(access.oauth2.client_secret)
+    for name, value in (*access.headers, *target.env, *variables.items()):
+        secrets += endpoints.value_secrets(name, value)
+        private.append(value)
+    return secrets, private
+
+
+def build_server(
+    name: str,
+    group: str,
+    target: Target,
+    access: Access,
+    settings: Settings,
+    labels: Pairs = (),
+    variables: Variables | None = None,
+    *,
+    public: bool = False,
+) -> Server:
+    variables = variables or {}
+    secrets, private = secrets_of(target, access, variables, public=public)
+    if target.url:
+        endpoint = endpoints.url_endpoint(target.url, variables, public=public)
+        launch = endpoint.key
+    else:
+        endpoint = endpoints.command_endpoint(target.command, variables)
+        launch = fingerprint(endpoint.key, sorted(name for name, _ in target.env), target.cwd)
+    return Server(
+        name,
+        group,
+        target,
+        access,
+        settings,
+        labels,
+        endpoint,
+        host=endpoints.host_of(target.url) if target.url else None,
+        launch=launch,
+        credentials=_credentials_fingerprint(access),
+        secrets=tuple(dict.fromkeys(secrets)),
+        private=tuple(dict.fromkeys(private)),
+    )
+
+
+def _credentials_fingerprint(access: Access) -> str:
+    files = [path for path in (access.bearer_token_file, access.tls.cert_file) if path]
+    names = sorted(name.lower() for name, _ in access.headers)
+    client = access.oauth2 and (access.oauth2.client_id, sorted(access.oauth2.scopes))
+    return fingerprint(names, files, client) if names or files or client else ""

@@ -1,0 +1,148 @@
+"""Checks on single values. Each raises ValueError with the likely fix, and quotes no value that may be secret."""
+
+import re
+from urllib.parse import urlsplit
+
+import re2
+
+from mcpwatch.endpoints import check_url
+from mcpwatch.masking import printable
+from mcpwatch.model import ALL_VERSIONS
+
+RESERVED_LABELS = frozenset(
+    [
+        "job",
+        "instance",
+        "severity",
+        "alertname",
+        "group",
+        "server",
+        "shard",
+        "state",
+        "window",
+        "reason",
+        "era",
+        "version",
+        "level",
+        "on_change",
+        "result",
+        "kind",
+        "transport",
+        "fallback",
+        "source",
+        "peer",
+        "verdict",
+        "le",
+        "drift_revision",
+    ]
+)
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}
+_DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|[smhdwy]) ?")
+_BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_FRAMING_HEADERS = frozenset(
+    {"content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "mcp-protocol-version"}
+)
+
+
+def duration(value: object) -> float:
+    text = str(value).strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        text += "s"
+    if not text or _DURATION_PART.sub("", text):
+        raise ValueError("this is not a duration. Write it like 500ms, 30s, 5m, 1h30m or 1d")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
+    if seconds > 100 * _SECONDS["y"]:
+        raise ValueError("the duration is longer than 100 years")
+    return seconds
+
+
+def positive_duration(value: object) -> float:
+    if (seconds := duration(value)) <= 0:
+        raise ValueError("the duration must be more than zero, such as 30s")
+    return seconds
+
+
+def size(value: object) -> int:
+    found = re.fullmatch(r"([1-9][0-9]*) ?([a-z]*)", str(value).strip().lower())
+    if not found or found[2] not in _BYTES:
+        raise ValueError("this is not a size. Write it like 65536, 512KiB or 16MiB")
+    return int(found[1]) * _BYTES[found[2]]
+
+
+def url(value: str) -> str:
+    return check_url(value.strip())
+
+
+def base_url(value: str) -> str:
+    """A URL that goes into a label."""
+    parts = urlsplit(url(value))
+    if parts.username is not None or parts.query:
+        raise ValueError("this URL is shown in alerts, so it may hold no user, password or query")
+    return value.strip().rstrip("/")
+
+
+def listen_address(value: object) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):)?([0-9]{1,5})", str(value).strip())
+    if not found or int(found[3]) > 65535:
+        raise ValueError("this is not an address. Write it like 127.0.0.1:19728, [::1]:19728 or :19728")
+    host = found[1] or found[2]
+    return "127.0.0.1" if host is None else host, int(found[3])
+
+
+def protocol(value: str) -> str:
+    if value not in ("auto", "legacy", "modern", *ALL_VERSIONS):
+        raise ValueError(f"use auto, legacy, modern or one of {', '.join(ALL_VERSIONS)}")
+    return value
+
+
+def name(value: str) -> str:
+    value = value.strip()
+    if value in ("", ".", "..") or len(value) > 400 or printable(value) != value:
+        raise ValueError("a name has 1 to 400 visible characters, and is not '.' or '..'")
+    return value
+
+
+def label_name(value: str) -> str:
+    if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", value):
+        fixed = re.sub(r"^(?=[0-9])|[^a-zA-Z0-9_]", "_", value)
+        raise ValueError(f"a label name has only ASCII letters, digits and _, and no digit first. Try {fixed}")
+    if value in RESERVED_LABELS or value.startswith("__"):
+        raise ValueError(f"this label name is reserved. Try my_{value.lstrip('_')}")
+    return value
+
+
+def header_name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", value):
+        raise ValueError("this is not a header name. Write it like X-Api-Key")
+    if value.lower() in _FRAMING_HEADERS:
+        raise ValueError("mcpwatch sets this header itself. Remove it")
+    return value
+
+
+def header_value(value: str) -> str:
+    if not re.fullmatch(r"[\x20-\x7e\t]*", value.strip()):
+        raise ValueError("a header value is one line of ASCII. Look for a line break or an accented letter")
+    return value.strip()
+
+
+def argument(value: str) -> str:
+    if re.search("[\x00\ud800-\udfff]", value):
+        raise ValueError("the value holds a character that a process cannot be given. Remove it")
+    return value
+
+
+def variable_name(value: str) -> str:
+    if not value or "=" in value:
+        raise ValueError("this is not a variable name. Write NAME: value")
+    return argument(value)
+
+
+def pattern(value: str) -> str:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(value, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise ValueError(f"this is not an RE2 regular expression: {cause}") from None
+    return value

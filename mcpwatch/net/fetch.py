@@ -1,0 +1,46 @@
+"""Fetching a document that the operator named: a watchlist, or another observer's record."""
+
+import contextlib
+from collections.abc import AsyncIterator, Mapping, Sequence
+
+import anyio
+
+from mcpwatch.masking import Masker, printable
+from mcpwatch.model import Access, ReadError, UserError
+from mcpwatch.net.client import Client, Network, Response, parse_url
+from mcpwatch.net.credentials import Credentials
+
+
+class Fetcher:
+    def __init__(self, client: Client, credentials: Credentials, url: str) -> None:
+        self._client = client
+        self._credentials = credentials
+        self.url = parse_url(url)
+
+    async def get(
+        self, path: str = "", query: Mapping[str, str] | None = None, headers: Mapping[str, str] | None = None
+    ) -> Response:
+        """`path` and `query` are added to the URL's own."""
+        url = self.url.copy_with(path=self.url.path.rstrip("/") + path) if path else self.url
+        url = url.copy_merge_params(query) if query else url
+        while True:
+            response = await self._client.get(url, {**await self._credentials.headers(), **(headers or {})})
+            if response.status != 401 or not await self._credentials.renew():
+                return response
+            await response.close()
+
+
+@contextlib.asynccontextmanager
+async def fetching(
+    network: Network, url: str, access: Access, secrets: Sequence[str], *, max_bytes: int, seconds: float
+) -> AsyncIterator[Fetcher]:
+    """Whatever goes wrong inside comes out as a UserError with the secrets masked."""
+    masker = Masker(secrets)
+    try:
+        with anyio.fail_after(seconds):
+            async with Client(network, access, max_bytes=max_bytes) as client:
+                yield Fetcher(client, Credentials(access, parse_url(url), client, masker, {}), url)
+    except TimeoutError:
+        raise UserError("the answer took too long") from None
+    except (ReadError, UserError, ValueError) as error:
+        raise UserError(printable(masker.text(str(error)))) from None

@@ -1,0 +1,124 @@
+"""An httpx transport for the few requests of one read.
+
+It connects only to addresses that the guard gave it, leaves no socket behind when a deadline falls during a
+handshake, and spends far less CPU than httpx's own (see docs/performance.md).
+"""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Callable
+
+import httpx
+
+from mcpwatch.net.addresses import Guard
+from mcpwatch.net.connection import Connection
+from mcpwatch.net.tls import expiry_of
+
+_SETTLE_SECONDS = 0.05
+_SECONDS_PER_ADDRESS = 3.0
+
+Origin = tuple[str, bytes, int]
+
+
+def origin_of(url: httpx.URL) -> Origin:
+    return url.scheme, url.raw_host, url.port or (443 if url.scheme == "https" else 80)
+
+
+class DirectTransport(httpx.AsyncBaseTransport):
+    def __init__(self, guard: Guard, context: Callable[[], ssl.SSLContext]) -> None:
+        self._guard = guard
+        self._context = context
+        self._open: list[Connection] = []
+        self._idle: dict[Origin, Connection] = {}
+        self._good_address: str | None = None
+        self.tls_expiry: float | None = None
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        origin = origin_of(request.url)
+        lines = [b"%b %b HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
+        lines += [b"%b: %b" % header for header in request.headers.raw]
+        data = b"\r\n".join([*lines, b"", request.content])
+        if connection := self._idle.pop(origin, None):
+            await connection.settle(_SETTLE_SECONDS)
+            if connection.reusable:
+                try:
+                    return await self._exchange(connection, origin, data)
+                except OSError:
+                    # The server may close an idle connection just as we use it.
+                    if connection.heard:
+                        raise
+            self._drop(connection)
+        return await self._exchange(await self._connect(origin), origin, data)
+
+    async def aclose(self) -> None:
+        self._idle.clear()
+        while self._open:
+            self._open.pop().abort()
+
+    async def _exchange(self, connection: Connection, origin: Origin, data: bytes) -> httpx.Response:
+        connection.send(data)
+        status, headers = await connection.head()
+        return httpx.Response(
+            status, headers=headers, stream=_Body(connection, lambda: self._release(origin, connection))
+        )
+
+    def _release(self, origin: Origin, connection: Connection) -> None:
+        if other := self._idle.get(origin):
+            self._drop(other)
+        self._idle[origin] = connection
+
+    def _drop(self, connection: Connection) -> None:
+        connection.abort()
+        self._open.remove(connection)
+
+    async def _connect(self, origin: Origin) -> Connection:
+        addresses = await self._guard.addresses(origin[1].decode())
+        *others, last = sorted(addresses, key=lambda address: address != self._good_address)
+        for address in others:
+            try:
+                async with asyncio.timeout(_SECONDS_PER_ADDRESS):
+                    return await self._connect_to(address, origin)
+            except ssl.SSLError:
+                raise
+            except OSError:
+                continue
+        return await self._connect_to(last, origin)
+
+    async def _connect_to(self, address: str, origin: Origin) -> Connection:
+        scheme, host, port = origin
+        connection = Connection()
+        self._open.append(connection)
+        loop = asyncio.get_running_loop()
+        if scheme == "https":
+            name = host.decode().rstrip(".")
+            await loop.create_connection(
+                lambda: connection,
+                address,
+                port,
+                ssl=self._context(),
+                server_hostname=name,
+                ssl_handshake_timeout=86400,
+            )
+            if self.tls_expiry is None and connection.tls:
+                self.tls_expiry = expiry_of(connection.tls)
+        else:
+            await loop.create_connection(lambda: connection, address, port)
+        self._good_address = address
+        return connection
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, connection: Connection, release: Callable[[], None]) -> None:
+        self._connection = connection
+        self._release = release
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if (chunk := await self._connection.chunk()) is None:
+            raise StopAsyncIteration
+        return chunk
+
+    async def aclose(self) -> None:
+        self._release()

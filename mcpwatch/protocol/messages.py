@@ -1,0 +1,135 @@
+"""The JSON-RPC messages we send, and how to tell what came back."""
+
+import re
+from dataclasses import dataclass
+
+from mcpwatch import __version__, jsontext
+from mcpwatch.model import MODERN_VERSION, Json, Limits, ReadError, Reason
+
+DISCOVER = "server/discover"
+INITIALIZE = "initialize"
+TOOLS_LIST = "tools/list"
+PROMPTS_LIST = "prompts/list"
+
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+UNSUPPORTED_VERSION = -32022
+MODERN_ERRORS = (-32020, -32021, UNSUPPORTED_VERSION)
+
+INITIALIZED: Json = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+
+_CLIENT = {"name": "mcpwatch", "version": __version__}
+# Capabilities stay empty: some servers show more tools to a client that declares more.
+_MODERN_META = {
+    "io.modelcontextprotocol/protocolVersion": MODERN_VERSION,
+    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientInfo": _CLIENT,
+}
+_HEADER_SAFE = re.compile(r"[\x21-\x7e]+")
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+
+
+def request(number: int, method: str, params: Json, *, modern: bool) -> Json:
+    params = {**params, "_meta": _MODERN_META} if modern else params
+    return {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+
+
+def initialize_params(version: str) -> Json:
+    return {"protocolVersion": version, "capabilities": {}, "clientInfo": _CLIENT}
+
+
+def header_safe(value: object) -> bool:
+    return isinstance(value, str) and _HEADER_SAFE.fullmatch(value) is not None
+
+
+def looks_like_json(data: bytes) -> bool:
+    return _JSON_START.match(data) is not None
+
+
+def parse(data: bytes, limits: Limits) -> list[Json]:
+    """The messages in a body, line or event: several in a batch, none if it is not JSON."""
+    if not looks_like_json(data):
+        return []
+    try:
+        value = jsontext.loads(data, limits.max_depth, max(limits.max_bytes // 16, 1000))
+    except jsontext.TooComplex as error:
+        raise ReadError(Reason.TOO_LARGE, f"the reply holds {error}") from None
+    except ValueError:
+        return []
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+
+
+def _error_of(message: Json) -> Json:
+    error = message.get("error") if message else None
+    return error if isinstance(error, dict) and type(error.get("code")) is int else None
+
+
+def answers(message: Json, number: int, *, shared_stream: bool) -> bool:
+    """Whether `message` is the response to our request `number`."""
+    if "method" in message:
+        return False
+    echoed = message.get("id")
+    ours = range(number + 1)
+    echoed = int(echoed) if isinstance(echoed, str) and re.fullmatch("[0-9]{1,9}", echoed) else echoed
+    if isinstance(echoed, bool):
+        echoed = None
+    if _error_of(message):
+        # Early errors come under null or "server-error". Only a late answer to an earlier request is not ours.
+        return not shared_stream or echoed == number or echoed not in ours[1:]
+    return "result" in message and echoed == number
+
+
+def reply_to(message: Json) -> Json:
+    """Our response if `message` is a request from the server, otherwise None."""
+    if "method" not in message or not isinstance(message.get("id"), str | int):
+        return None
+    if message["method"] == "ping":
+        return {"jsonrpc": "2.0", "id": message["id"], "result": {}}
+    return {"jsonrpc": "2.0", "id": message["id"], "error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """Whatever came back for one request."""
+
+    message: Json = None
+    status: int | None = None
+    text: str = ""
+    """What there was in place of a message."""
+    retry_after: float | None = None
+    silent: bool = False
+    exited: bool = False
+
+    @property
+    def error(self) -> Json:
+        return _error_of(self.message)
+
+    @property
+    def code(self) -> int | None:
+        return self.error["code"] if self.error else None
+
+    @property
+    def accepted(self) -> bool:
+        return self.status is None or 200 <= self.status < 300
+
+    @property
+    def result(self) -> Json:
+        """The result, if this is a success that carries an object."""
+        result = self.message.get("result") if self.message and self.accepted and not self.error else None
+        return result if isinstance(result, dict) else None
+
+    def describe(self) -> str:
+        if self.silent:
+            return "no answer"
+        if self.exited:
+            return self.text
+        if self.error:
+            data = f" {jsontext.dumps(self.error['data'])}" if self.error.get("data") else ""
+            what = f"error {self.code}: {self.error.get('message', '')}{data}"
+        elif self.result is not None:
+            what = f"a result with {', '.join(list(self.result)[:8]) or 'no members'}"
+        elif self.message:
+            what = "a result that cannot be used"
+        else:
+            what = " ".join(self.text.split()) or "no message"
+        return f"HTTP {self.status}, {what}" if self.status else what

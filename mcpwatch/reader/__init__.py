@@ -1,0 +1,3 @@
+"""Reading one server, over each transport."""
+
+from mcpwatch.reader.reader import Reader

@@ -1,0 +1,111 @@
+"""What the transports have in common."""
+
+from abc import ABC, abstractmethod
+
+import anyio
+
+from mcpwatch.masking import Masker, printable, shorten
+from mcpwatch.model import Exchange, Json, Limits, ReadError, Reason, Transport
+from mcpwatch.protocol import messages
+from mcpwatch.protocol.messages import Answer
+
+_MAX_EXCHANGES = 10
+_MAX_STRAY_MESSAGES = 10_000
+_MAX_REPLIES = 100
+_THREAD_ABOVE = 256 * 1024
+
+
+class Transcript:
+    """The requests of one read and their answers: the first and the last few, as evidence for a failure."""
+
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+        self._entries: list[tuple[str, Answer | str]] = []
+        self.waiting_for: str | None = None
+
+    def add(self, request: str, answer: Answer | str) -> None:
+        self.waiting_for = None
+        self._entries.append((request, answer))
+        if len(self._entries) > _MAX_EXCHANGES:
+            del self._entries[_MAX_EXCHANGES // 2]
+
+    def safe(self, text: str, width: int) -> str:
+        return shorten(printable(self._masker.text(text[:65536])), width)
+
+    def exchanges(self, ending: str) -> tuple[Exchange, ...]:
+        entries = self._entries + ([(self.waiting_for, ending)] if self.waiting_for else [])
+        return tuple(
+            Exchange(request, self.safe(answer if isinstance(answer, str) else answer.describe(), 300))
+            for request, answer in entries
+        )
+
+
+class Channel(ABC):
+    """A way to one server, for one read."""
+
+    transport: Transport
+
+    def __init__(self, limits: Limits, transcript: Transcript) -> None:
+        self._limits = limits
+        self._transcript = transcript
+        self._number = 0
+        self._stray = 0
+        self._replies = 0
+        self.version: str | None = None
+        """The negotiated legacy version, which every later request carries."""
+
+    @property
+    def has_session(self) -> bool:
+        return False
+
+    async def request(self, method: str, params: Json, *, modern: bool, patience: float | None = None) -> Answer:
+        """With `patience`, silence for that many seconds is an answer."""
+        self._number += 1
+        label = f"{method} {params.get('protocolVersion') or ('(modern)' if modern else '')}".strip()
+        self._transcript.waiting_for = label
+        message = messages.request(self._number, method, params, modern=modern)
+        answer = Answer(silent=True)
+        if patience is None:
+            answer = await self._exchange(message, modern)
+        else:
+            with anyio.move_on_after(patience):
+                answer = await self._exchange(message, modern)
+        self._transcript.add(label, answer)
+        return answer
+
+    async def notify(self, message: Json) -> None:
+        self._transcript.waiting_for = message["method"]
+        self._transcript.add(message["method"], await self._tell(message))
+
+    async def restart(self) -> None:
+        """Start afresh: a new session, stream or process."""
+        self.version = None
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def _exchange(self, request: Json, modern: bool) -> Answer: ...
+
+    @abstractmethod
+    async def _tell(self, message: Json) -> str:
+        """Send a message that has no response, and say how that went."""
+
+    async def _response_in(self, data: bytes, *, shared_stream: bool) -> Json:
+        """The response to the latest request, if `data` holds it. The server's own requests are answered."""
+        if len(data) > _THREAD_ABOVE:
+            parsed = await anyio.to_thread.run_sync(messages.parse, data, self._limits)
+        else:
+            parsed = messages.parse(data, self._limits)
+        for message in parsed:
+            if messages.answers(message, self._number, shared_stream=shared_stream):
+                return message
+            if (reply := messages.reply_to(message)) and self._replies < _MAX_REPLIES:
+                self._replies += 1
+                await self._tell(reply)
+        self._stray += len(parsed) or 1
+        if self._stray > _MAX_STRAY_MESSAGES:
+            raise ReadError(
+                Reason.TOO_LARGE, f"the server sent over {_MAX_STRAY_MESSAGES:,} messages that answer nothing"
+            )
+        return None

@@ -1,0 +1,241 @@
+"""The order of requests in one read. What each answer means is decided in `protocol`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import anyio
+
+from mcpwatch.model import (
+    LEGACY_VERSIONS,
+    MODERN_VERSION,
+    Capture,
+    Era,
+    Fallback,
+    Json,
+    Memory,
+    ReadError,
+    Reason,
+    Settings,
+    Success,
+    Surface,
+    Transport,
+)
+from mcpwatch.protocol import messages, opening
+from mcpwatch.protocol.messages import DISCOVER, INITIALIZE, METHOD_NOT_FOUND, PROMPTS_LIST, TOOLS_LIST, Answer
+from mcpwatch.protocol.opening import Discover, FallBack, GiveUp, OfferAgain, TrySse, UseLegacy, UseModern, refusal
+from mcpwatch.protocol.paging import Pager
+from mcpwatch.reader.channel import Channel
+from mcpwatch.reader.sse import HttpSse, NoStream
+
+_SERVER_INFO = "io.modelcontextprotocol/serverInfo"
+
+
+class _SessionLost(ReadError):
+    pass
+
+
+class Conversation:
+    def __init__(
+        self, channel: Channel, older: Callable[[], HttpSse] | None, settings: Settings, memory: Memory
+    ) -> None:
+        """`older` makes the HTTP+SSE channel, where that may be tried."""
+        self.channel = channel
+        self._older = older
+        self._settings = settings
+        self._memory = memory
+        self._stdio = channel.transport is Transport.STDIO
+        self._patience = settings.timeout / 3
+        self._refused: tuple[str, Answer] | None = None
+        self._initialize_seconds = 0.0
+        self.so_far: Success | None = None
+        """Set once the tool list is whole. From then on the read has succeeded, whatever else goes unread."""
+        self._fallback: Fallback | None = None
+        self._modern_list_refused = False
+
+    @property
+    def first_refusal(self) -> str | None:
+        """What made us fall back, to report beside a failure that followed."""
+        return f"{self._refused[0]}: {self._refused[1].describe()}" if self._refused else None
+
+    async def run(self) -> None:
+        pinned = self._settings.protocol
+        if pinned == "legacy" or pinned in LEGACY_VERSIONS or self.channel.transport is Transport.SSE:
+            await self._legacy(pinned if pinned in LEGACY_VERSIONS else LEGACY_VERSIONS[0])
+        elif pinned == "auto" and self._stdio and self._memory.skip_discovery:
+            self._fallback = self._memory.skip_discovery
+            await self._legacy(LEGACY_VERSIONS[0])
+        elif decision := await self._open_modern():
+            if pinned != "auto":
+                raise self._not_modern()
+            self._fallback = decision.why
+            if decision.fresh_process:
+                await self.channel.restart()
+            await self._legacy(decision.offer, used_process=self._stdio and not decision.fresh_process)
+
+    def _not_modern(self) -> ReadError:
+        assert self._refused is not None
+        (method, answer), self._refused = self._refused, None
+        reason = opening.reason_for(answer)
+        reason = Reason.UNSUPPORTED_VERSION if reason in (Reason.PROTOCOL, Reason.HTTP_4XX) else reason
+        return refusal(f"the protocol is pinned to the modern era, but {method}", answer, reason)
+
+    # The modern era.
+
+    async def _open_modern(self) -> FallBack | None:
+        """Read the modern way, or say why not."""
+        method, decision = DISCOVER, None
+        if not (self._stdio or self._memory.discovery_is_safe):
+            method, answer = TOOLS_LIST, await self.channel.request(TOOLS_LIST, {}, modern=True)
+            decision = opening.after_opening_list(answer)
+            if isinstance(decision, UseModern):
+                await self._read(Era.MODERN, MODERN_VERSION, None, answer)
+                return None
+        retried = False
+        while decision is None or isinstance(decision, Discover):
+            patience = self._patience if self._stdio and self._settings.protocol == "auto" else None
+            method, answer = DISCOVER, await self.channel.request(DISCOVER, {}, modern=True, patience=patience)
+            decision, retried = opening.after_discover(answer, retried=retried), True
+        if isinstance(decision, UseModern):
+            about = answer.result
+            method, answer = TOOLS_LIST, await self.channel.request(TOOLS_LIST, {}, modern=True)
+            if answer.result is not None or _has_no_tools(about, answer):
+                await self._read(Era.MODERN, MODERN_VERSION, about, answer)
+                return None
+            decision, self._modern_list_refused = opening.after_refused_list(answer), True
+        if isinstance(decision, GiveUp):
+            raise refusal(method, answer, decision.reason)
+        self._refused = method, answer
+        return decision
+
+    async def _modern_after_all(self, refused: Answer) -> None:
+        """`initialize` was refused in favour of the modern era: a slow start, or an opening that only looked legacy."""
+        if self._settings.protocol != "auto" or self.channel.transport is Transport.SSE:
+            raise refusal(INITIALIZE, refused)
+        earlier, self._refused, self._fallback = self._refused, None, None
+        if earlier and self._modern_list_refused:
+            raise refusal(*earlier)
+        about = None
+        answer = await self.channel.request(TOOLS_LIST, {}, modern=True)
+        if answer.code == METHOD_NOT_FOUND:
+            about = (await self.channel.request(DISCOVER, {}, modern=True)).result
+        await self._read(Era.MODERN, MODERN_VERSION, about, answer)
+
+    # The legacy era.
+
+    async def _legacy(self, offer: str, *, used_process: bool = False) -> None:
+        try:
+            await self._session(offer, used_process)
+        except _SessionLost:
+            # Behind a load balancer a session can land on a replica that never heard of it. Once is bad luck.
+            await self.channel.restart()
+            await self._session(offer, used_process=False)
+
+    async def _session(self, offer: str, used_process: bool) -> None:
+        retried = False
+        while True:
+            started = anyio.current_time()
+            params = messages.initialize_params(offer)
+            answer = await self.channel.request(
+                INITIALIZE, params, modern=False, patience=self._patience if used_process else None
+            )
+            self._initialize_seconds = anyio.current_time() - started
+            if used_process and (answer.silent or answer.exited):
+                used_process = False
+                await self.channel.restart()
+                continue
+            match opening.after_initialize(answer, offer, retried=retried):
+                case UseLegacy(version):
+                    break
+                case UseModern():
+                    return await self._modern_after_all(answer)
+                case OfferAgain(offer):
+                    retried, used_process = True, self._stdio
+                    if not self._stdio:
+                        await self.channel.restart()
+                case TrySse():
+                    await self._switch_to_sse(answer)
+                case GiveUp(reason):
+                    raise refusal(INITIALIZE, answer, reason)
+        self.channel.version = version
+        try:
+            with anyio.move_on_after(self._patience):
+                await self.channel.notify(messages.INITIALIZED)
+        except ReadError as error:
+            # Many servers open only `initialize` and `tools/list`, so the list decides.
+            if error.reason is Reason.TOO_LARGE:
+                raise
+        return await self._read(Era.LEGACY, version, answer.result, None)
+
+    async def _switch_to_sse(self, refused: Answer) -> None:
+        older, self._older = self._older, None
+        if older:
+            channel = older()
+            try:
+                # A Streamable HTTP server may also answer a GET with a stream, and then stay silent on it.
+                with anyio.move_on_after(self._patience):
+                    await channel.open()
+                    self.channel = channel
+                    return
+            except NoStream:
+                pass
+        raise refusal(INITIALIZE, refused)
+
+    # Both eras.
+
+    async def _read(self, era: Era, version: str, about: Json, first_page: Answer | None) -> None:
+        """`about` is the result of `initialize` or of discovery, if there has been one."""
+        modern = era is Era.MODERN
+        answer = first_page or await self.channel.request(TOOLS_LIST, {}, modern=modern)
+        tools = Pager("tools", self._settings.limits)
+        if not _has_no_tools(about, answer):
+            await self._pages(tools, TOOLS_LIST, answer, modern)
+        capture = Capture(self.channel.transport, era, version, tools.pages, first_page=tools.first_page)
+        surface = Surface(tuple(tools.items), unknown=("instructions", "prompts"))
+        self._succeed(surface, capture)
+        if about is None:
+            found = (await self.channel.request(DISCOVER, {}, modern=True)).result
+            about = found if found and "supportedVersions" in found else None
+        if about is not None:
+            surface = replace(surface, instructions=about.get("instructions"), unknown=("prompts",))
+            capture = replace(capture, server_version=_server_version(about))
+            self._succeed(surface, capture)
+        prompts = Pager("prompts", self._settings.limits)
+        if about is None or _declares(about, "prompts"):
+            await self._pages(
+                prompts, PROMPTS_LIST, await self.channel.request(PROMPTS_LIST, {}, modern=modern), modern
+            )
+        self._succeed(replace(surface, prompts=tuple(prompts.items), unknown=surface.unknown[:-1]), capture)
+
+    async def _pages(self, pager: Pager, method: str, answer: Answer, modern: bool) -> None:
+        try:
+            pager.feed(answer)
+            while pager.params is not None:
+                answer = await self.channel.request(method, pager.params, modern=modern)
+                pager.feed(answer)
+        except ReadError as error:
+            failure = pager.failed(error)
+            if answer.status == 404 and answer.code != METHOD_NOT_FOUND and self.channel.has_session:
+                raise _SessionLost(failure.reason, f"the server lost the session: {failure.detail}") from None
+            raise failure from None
+
+    def _succeed(self, surface: Surface, capture: Capture) -> None:
+        # Silence counts against a server only if it then proved quick: otherwise it may have been a slow start.
+        ignored = self._fallback is Fallback.SILENCE and self._initialize_seconds < self._patience / 2
+        shuns = self._refused is not None and (ignored or self._fallback is Fallback.EXITED)
+        self.so_far = Success(surface, replace(capture, unread=surface.unknown), self._fallback, shuns)
+
+
+def _declares(about: Json, capability: str) -> bool:
+    capabilities = about.get("capabilities")
+    return isinstance(capabilities, dict) and capabilities.get(capability) not in (None, False)
+
+
+def _has_no_tools(about: Json, answer: Answer) -> bool:
+    return about is not None and answer.code == METHOD_NOT_FOUND and not _declares(about, "tools")
+
+
+def _server_version(about: Json) -> str | None:
+    meta = about.get("_meta")
+    info = about.get("serverInfo") or (meta.get(_SERVER_INFO) if isinstance(meta, dict) else None)
+    version = info.get("version") if isinstance(info, dict) else None
+    return version if isinstance(version, str) else None

@@ -1,0 +1,137 @@
+"""One read: its deadline, its clean-up, and the masking of whatever comes out."""
+
+import contextlib
+import logging
+import time
+import traceback
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, replace
+
+import anyio
+
+from mcpwatch.masking import Masker
+from mcpwatch.model import Failure, Memory, ReadError, Reading, Reason, Server, Success, Surface, Transport
+from mcpwatch.net import Client, Credentials, Network, Robots, Tokens, Url, parse_url
+from mcpwatch.reader.channel import Channel, Transcript
+from mcpwatch.reader.conversation import Conversation
+from mcpwatch.reader.requester import Requester
+from mcpwatch.reader.sse import HttpSse
+from mcpwatch.reader.stdio import Stdio
+from mcpwatch.reader.streamable import StreamableHttp
+
+log = logging.getLogger(__name__)
+
+_CLEAN_UP_SECONDS = 2.0
+_FIRST_CONTACT = Memory()
+
+
+@dataclass
+class Link:
+    """An open way to a server."""
+
+    channel: Channel
+    older: Callable[[], HttpSse] | None = None
+    client: Client | None = None
+
+
+class Reader:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.robots = Robots()
+        self._tokens: Tokens = {}
+
+    async def read(self, server: Server, memory: Memory = _FIRST_CONTACT) -> Reading:
+        """An unreachable or misbehaving server is an ordinary result; only cancellation is raised."""
+        started = time.monotonic()
+        masker = Masker(server.secrets, server.private)
+        transcript = Transcript(masker)
+        conversation = link = ended = None
+        error = ReadError(Reason.TIMEOUT, f"no complete answer within {server.settings.timeout:g}s")
+        try:
+            with anyio.move_on_after(server.settings.timeout):
+                async with self.connect(server, masker, transcript) as link:
+                    conversation = Conversation(link.channel, link.older, server.settings, memory)
+                    try:
+                        await conversation.run()
+                    finally:
+                        ended = time.monotonic()
+        except ReadError as raised:
+            error = raised
+        except Exception as raised:
+            error = ReadError(Reason.INTERNAL, f"a bug in mcpwatch: {type(raised).__name__}: {raised}")
+            log.error("%s: %s", server.name, masker.text(traceback.format_exc()))
+        outcome: Success | Failure
+        if conversation and conversation.so_far and error.reason not in (Reason.TOO_LARGE, Reason.INTERNAL):
+            outcome = _sealed(conversation.so_far, server, masker, transcript)
+        else:
+            outcome = _failure(error, transcript, conversation.first_refusal if conversation else None)
+        expiry = link.client.tls_expiry if link and link.client else None
+        return Reading(outcome, (ended or time.monotonic()) - started, expiry)
+
+    @contextlib.asynccontextmanager
+    async def connect(self, server: Server, masker: Masker, transcript: Transcript) -> AsyncIterator[Link]:
+        """On the way out, also after a deadline, sessions are deleted and processes ended."""
+        settings = server.settings
+        if server.target.url is None:
+            stdio = Stdio(server.target, settings.limits, transcript, masker)
+            try:
+                yield Link(stdio)
+            finally:
+                await stdio.close()
+            return
+        async with Client(
+            self.network, server.access, allow_private=settings.allow_private, max_bytes=settings.limits.max_bytes
+        ) as client:
+            requester = await self.requester(server, client, masker)
+
+            def older() -> HttpSse:
+                return HttpSse(requester, settings.limits, transcript)
+
+            chosen = server.target.transport
+            channel = older() if chosen is Transport.SSE else StreamableHttp(requester, settings.limits, transcript)
+            try:
+                yield Link(channel, older if chosen is None else None, client)
+            finally:
+                with anyio.move_on_after(min(_CLEAN_UP_SECONDS, settings.timeout / 2), shield=True):
+                    await channel.close()
+
+    async def requester(self, server: Server, client: Client, masker: Masker) -> Requester:
+        """Raises ReadError if robots.txt forbids the server's URL."""
+        try:
+            url = parse_url(server.target.url or "")
+        except ValueError as error:
+            raise ReadError(Reason.CONFIG, f"the server's address is {error}") from None
+
+        async def permit(url: Url) -> None:
+            await self.robots.check(client, url)
+
+        if server.settings.robots:
+            await permit(url)
+        credentials = Credentials(server.access, url, client, masker, self._tokens)
+        return Requester(url, client, credentials, masker, permit if server.settings.robots else None)
+
+
+def _sealed(success: Success, server: Server, masker: Masker, transcript: Transcript) -> Success:
+    """A server may echo our credentials anywhere."""
+    read, capture = success.surface, success.capture
+    tools, instructions, prompts, first_page = masker.definition(
+        (read.tools, read.instructions, read.prompts, capture.first_page)
+    )
+    capture = replace(
+        capture,
+        first_page=first_page,
+        launch=server.launch,
+        credentials=server.credentials,
+        protocol_version=masker.definition(capture.protocol_version),
+        server_version=capture.server_version and transcript.safe(capture.server_version, 64),
+    )
+    return replace(success, surface=Surface(tools, instructions, prompts, read.unknown), capture=capture)
+
+
+def _failure(error: ReadError, transcript: Transcript, first_refusal: str | None) -> Failure:
+    detail = transcript.safe(error.detail, 500)
+    if error.reason is Reason.TIMEOUT and transcript.waiting_for:
+        detail += f", waiting for {transcript.waiting_for}"
+    if first_refusal:
+        detail += f" (before that, {transcript.safe(first_refusal, 300)})"
+    return Failure(error.reason, detail, error.retry_after, error.throttled, transcript.exchanges(error.detail))

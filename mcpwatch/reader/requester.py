@@ -1,0 +1,110 @@
+"""HTTP requests to one server within one read: its credentials, cookies and redirects."""
+
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from mcpwatch.masking import Masker
+from mcpwatch.model import ReadError, Reason
+from mcpwatch.net import Client, Credentials, Response, Url, parse_url, same_origin
+
+_MAX_HOPS = 3
+_MAX_COOKIES = 20
+_MAX_ERROR_BODY = 64 * 1024
+_ERROR_BODY_SECONDS = 2.0
+
+
+class Requester:
+    """Never leaves the server's origin, so no credential can."""
+
+    def __init__(
+        self,
+        url: Url,
+        client: Client,
+        credentials: Credentials,
+        masker: Masker,
+        permit: Callable[[Url], Awaitable[None]] | None,
+    ) -> None:
+        self.url = url
+        self.masker = masker
+        self._client = client
+        self.credentials = credentials
+        self._permit = permit
+        self._cookies: dict[str, str] = {}
+
+    async def send(
+        self,
+        method: str,
+        headers: dict[str, str],
+        body: bytes | None = None,
+        *,
+        url: Url | None = None,
+        seen: Callable[[Response], None] | None = None,
+    ) -> Response:
+        """Send to the server's URL, which a redirect moves for the rest of the read, or else to `url`."""
+        target, hops = url or self.url, 0
+        while True:
+            response = await self._client.send(method, target, await self._headers(headers), body)
+            self._keep_cookies(response)
+            if seen:
+                seen(response)
+            if 300 <= response.status < 400:
+                await response.close()
+                hops += 1
+                target = _redirected(response, hops)
+                if self._permit:
+                    await self._permit(target)
+                self.url = self.url if url else target
+            elif response.status in (401, 403) and method != "DELETE" and await self.credentials.renew():
+                await response.close()
+            else:
+                return response
+
+    async def _headers(self, own: dict[str, str]) -> dict[str, str]:
+        headers = {**await self.credentials.headers(), **own}
+        if self._cookies:
+            cookies = [headers["cookie"]] if "cookie" in headers else []
+            headers["cookie"] = "; ".join(cookies + [f"{name}={value}" for name, value in self._cookies.items()])
+        return headers
+
+    def _keep_cookies(self, response: Response) -> None:
+        for header in response.headers.get_list("set-cookie")[:_MAX_COOKIES]:
+            pair = header.partition(";")[0].strip()
+            name, _, value = pair.partition("=")
+            room = name in self._cookies or len(self._cookies) < _MAX_COOKIES
+            if name and room and pair.isascii() and pair.isprintable() and self._cookies.get(name) != value:
+                self._cookies[name] = value
+                self.masker.add(value, in_definitions=False)
+
+
+def _redirected(response: Response, hops: int) -> Url:
+    try:
+        target = parse_url(response.headers["location"], response.url)
+    except (KeyError, ValueError):
+        raise ReadError(Reason.REDIRECT, f"HTTP {response.status} with no usable Location") from None
+    if not same_origin(target, response.url):
+        problem = (
+            f"another origin, {target.scheme}://{target.netloc.decode()}. If that is the server, configure its URL"
+        )
+    elif response.status not in (307, 308):
+        problem = f"{target.path}; only 307 and 308 keep the request as it is"
+    elif hops > _MAX_HOPS:
+        problem = f"yet another place, after {_MAX_HOPS} redirects"
+    else:
+        return target
+    raise ReadError(Reason.REDIRECT, f"HTTP {response.status} points to {problem}")
+
+
+async def error_body(response: Response) -> bytes:
+    """What can be had of a refusal's body. The status has spoken, so a broken or endless one is no failure."""
+    body = b""
+    with anyio.move_on_after(_ERROR_BODY_SECONDS):
+        try:
+            while len(body) < _MAX_ERROR_BODY and (chunk := await response.chunk()):
+                body += chunk
+                if response.is_event_stream and body.rstrip().endswith(b"}"):
+                    break
+        except ReadError as error:
+            if error.reason is Reason.TOO_LARGE:
+                raise
+    return body

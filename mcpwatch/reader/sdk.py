@@ -1,0 +1,60 @@
+"""The second reader: the official SDK in a child process, under our address guard, robots rules and limits."""
+
+import importlib.util
+import sys
+from dataclasses import asdict
+
+import anyio
+
+from mcpwatch import jsontext
+from mcpwatch.masking import Masker
+from mcpwatch.model import ReadError, Server
+from mcpwatch.net import Client
+from mcpwatch.reader.process import Process
+from mcpwatch.reader.reader import Reader
+
+_START_SECONDS = 30.0
+"""Importing the SDK takes seconds, which do not count against the server's timeout."""
+
+
+def sdk_is_installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("mcp", "httpx2"))
+
+
+async def sdk_reads(reader: Reader, server: Server) -> bool | None:
+    """Whether the SDK's legacy handshake gets a whole tool list. None if that could not be put to the test."""
+    settings = server.settings
+    with anyio.move_on_after(2 * settings.timeout + _START_SECONDS):
+        try:
+            # Over stdin, because the job holds credentials, and arguments are there for anyone to see.
+            job = jsontext.dumps(await _job(reader, server)).encode() + b"\n"
+            process = await Process.start([sys.executable, "-P", "-m", "mcpwatch.reader.sdk_child"])
+        except ReadError:
+            return None
+        try:
+            process.write(job)
+            return {b"yes": True, b"no": False}.get((await process.read()).strip())
+        finally:
+            await process.stop(gently=True)
+    return None
+
+
+async def _job(reader: Reader, server: Server) -> dict[str, object]:
+    settings, access = server.settings, server.access
+    async with Client(
+        reader.network, access, allow_private=settings.allow_private, max_bytes=settings.limits.max_bytes
+    ) as client:
+        requester = await reader.requester(server, client, Masker())
+        unchecked = access.proxy_url and settings.allow_private
+        addresses = [] if unchecked else await client.guard.addresses(requester.url.raw_host.decode())
+        return {
+            "url": str(requester.url.copy_with(userinfo=b"")),
+            "addresses": [] if access.proxy_url else addresses,
+            "proxy": access.proxy_url,
+            "headers": {"user-agent": reader.network.user_agent, **await requester.credentials.headers()},
+            "tls": asdict(access.tls),
+            "robots": reader.robots.rules_at(requester.url) if settings.robots else "",
+            "transport": server.target.transport,
+            "timeout": settings.timeout,
+            "limits": asdict(settings.limits),
+        }

@@ -1,0 +1,71 @@
+"""stdio: one message per line, to and from a process that we start."""
+
+from collections import deque
+
+from mcpwatch import jsontext
+from mcpwatch.masking import Masker
+from mcpwatch.model import Json, Limits, Target, Transport
+from mcpwatch.net import Budget
+from mcpwatch.protocol.framing import Lines
+from mcpwatch.protocol.messages import Answer
+from mcpwatch.reader.channel import Channel, Transcript
+from mcpwatch.reader.process import Process
+
+_STDERR_SHOWN = 240
+
+
+class Stdio(Channel):
+    transport = Transport.STDIO
+
+    def __init__(self, target: Target, limits: Limits, transcript: Transcript, masker: Masker) -> None:
+        super().__init__(limits, transcript)
+        self._target = target
+        self._masker = masker
+        self._budget = Budget(limits.max_bytes)
+        self._process: Process | None = None
+        self._framing = Lines()
+        self._lines: deque[bytes] = deque()
+        self._responsive = False
+
+    async def restart(self) -> None:
+        await self.close()
+        self._framing = Lines()
+        self._lines.clear()
+        await super().restart()
+
+    async def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            await process.stop(gently=self._responsive)
+
+    async def _tell(self, message: Json) -> str:
+        if self._process is None:
+            self._process = await Process.start(self._target.command, self._target.env, self._target.cwd)
+        self._process.write(jsontext.dumps(message).encode() + b"\n")
+        return "sent"
+
+    async def _exchange(self, request: Json, modern: bool) -> Answer:
+        self._responsive = False
+        await self._tell(request)
+        assert self._process is not None
+        while True:
+            while self._lines:
+                if message := await self._response_in(self._lines.popleft(), shared_stream=True):
+                    self._responsive = True
+                    return Answer(message)
+            chunk = await self._process.read()
+            self._budget.spend(len(chunk))
+            lines = self._framing.feed(chunk) if chunk else self._framing.close()
+            self._lines += [line for line in lines if b'"id"' in line]
+            if not chunk and not self._lines:
+                return Answer(text=self._ending(self._process), exited=True)
+
+    def _ending(self, process: Process) -> str:
+        if process.status is None:
+            ending = "the process closed its output"
+        elif process.status < 0:
+            ending = f"the process was ended by signal {-process.status}"
+        else:
+            ending = f"the process exited with status {process.status}"
+        tail = " ".join(self._masker.text(process.stderr.decode("utf-8", "replace")).split())[-_STDERR_SHOWN:]
+        return f"{ending}; its stderr ends: {tail}" if tail else ending

@@ -1,0 +1,136 @@
+"""Streamable HTTP: one POST per message, answered with JSON or with an event stream."""
+
+import contextlib
+
+import anyio
+
+from mcpwatch import jsontext
+from mcpwatch.model import MODERN_VERSION, Json, Limits, ReadError, Reason, Transport
+from mcpwatch.net import Response
+from mcpwatch.protocol.framing import SseEvent, SseParser
+from mcpwatch.protocol.messages import INITIALIZE, Answer, header_safe, looks_like_json
+from mcpwatch.reader.channel import Channel, Transcript
+from mcpwatch.reader.requester import Requester, error_body
+
+POST_HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+_MAX_RESUMPTIONS = 20
+_MAX_SESSIONS = 8
+_EXCERPT = 4096
+
+
+class StreamableHttp(Channel):
+    transport = Transport.HTTP
+
+    def __init__(self, requester: Requester, limits: Limits, transcript: Transcript) -> None:
+        super().__init__(limits, transcript)
+        self._requester = requester
+        self._session: str | None = None
+        self._to_delete: dict[str, str | None] = {}
+
+    @property
+    def has_session(self) -> bool:
+        return self._session is not None
+
+    async def restart(self) -> None:
+        self._leave_session()
+        await super().restart()
+
+    async def close(self) -> None:
+        self._leave_session()
+        for session, version in reversed(self._to_delete.items()):
+            headers = {"accept": POST_HEADERS["accept"], "mcp-session-id": session}
+            with contextlib.suppress(ReadError):
+                response = await self._requester.send(
+                    "DELETE", headers | ({"mcp-protocol-version": version} if version else {})
+                )
+                await response.close()
+
+    def _leave_session(self) -> None:
+        if self._session:
+            self._to_delete[self._session] = self.version
+        self._session = None
+
+    def _note_session(self, response: Response) -> None:
+        """A refused opening can come with a live session too."""
+        session = response.headers.get("mcp-session-id")
+        if header_safe(session) and session not in self._to_delete and len(self._to_delete) < _MAX_SESSIONS:
+            self._to_delete[session] = None
+            self._requester.masker.add(session, in_definitions=False)
+
+    def _legacy_headers(self) -> dict[str, str]:
+        pairs = (("mcp-protocol-version", self.version), ("mcp-session-id", self._session))
+        return {name: value for name, value in pairs if value}
+
+    async def _post(self, message: Json, headers: dict[str, str]) -> Response:
+        body = jsontext.dumps(message).encode()
+        return await self._requester.send("POST", POST_HEADERS | headers, body, seen=self._note_session)
+
+    async def _tell(self, message: Json) -> str:
+        async with await self._post(message, self._legacy_headers()) as response:
+            return f"HTTP {response.status}"
+
+    async def _exchange(self, request: Json, modern: bool) -> Answer:
+        method = request["method"]
+        headers = {"mcp-protocol-version": MODERN_VERSION, "mcp-method": method} if modern else self._legacy_headers()
+        events = SseParser()
+        async with await self._post(request, headers) as response:
+            if method == INITIALIZE and response.ok and (session := response.headers.get("mcp-session-id")):
+                if not header_safe(session):
+                    raise ReadError(Reason.PROTOCOL, "the session id has characters that a header may not carry")
+                self._session = session
+            answer = await self._answer(response, events, resumable=not modern)
+        for _ in range(_MAX_RESUMPTIONS):
+            if modern or answer.message or not answer.accepted or not events.last_id:
+                break
+            answer, events = await self._resume(events)
+        return answer
+
+    async def _resume(self, ended: SseParser) -> tuple[Answer, SseParser]:
+        """A legacy server that has sent an event id may hang up, and hand over the response on a GET."""
+        last_id = (ended.last_id or b"").decode("latin-1")
+        if not (last_id.isascii() and last_id.isprintable()):
+            raise ReadError(Reason.PROTOCOL, "the stream ended early, with an event id that a header may not carry")
+        await anyio.sleep(0.1 if ended.retry_seconds is None else ended.retry_seconds)
+        events = SseParser()
+        events.last_id, events.retry_seconds = ended.last_id, ended.retry_seconds
+        headers = {"accept": "text/event-stream", "last-event-id": last_id, **self._legacy_headers()}
+        async with await self._requester.send("GET", headers) as response:
+            return await self._answer(response, events, resumable=True), events
+
+    async def _answer(self, response: Response, events: SseParser, *, resumable: bool) -> Answer:
+        start = await response.chunk() if response.ok else await error_body(response)
+        while (
+            response.ok
+            and len(start) < _EXCERPT
+            and not start.strip(b"\xef\xbb\xbf \t\r\n")
+            and (more := await response.chunk())
+        ):
+            start += more
+        message = None
+        # The body tells JSON from an event stream more reliably than Content-Type does.
+        if looks_like_json(start):
+            body = start + await response.read() if response.ok else start
+            message = await self._response_in(body, shared_stream=False)
+        elif response.ok:
+            try:
+                message = await self._streamed(start, response, events)
+            except ReadError as error:
+                if not (error.reason is Reason.CONNECT and resumable and events.last_id):
+                    raise
+        else:
+            message = await self._first_response(events.feed(start) + events.close())
+        text = "" if message else start[:_EXCERPT].decode("utf-8", "replace")
+        return Answer(message, response.status, text, response.retry_after)
+
+    async def _streamed(self, chunk: bytes, response: Response, events: SseParser) -> Json:
+        while chunk:
+            if message := await self._first_response(events.feed(chunk)):
+                return message
+            chunk = await response.chunk()
+        return await self._first_response(events.close())
+
+    async def _first_response(self, events: list[SseEvent]) -> Json:
+        for event in events:
+            if message := await self._response_in(event.data, shared_stream=False):
+                return message
+        return None

@@ -1,0 +1,26 @@
+"""Our own ids for definitions and surfaces. Unlike the public digests, they cover everything and refuse nothing.
+
+The rule is part of the database and export formats: changing it needs a migration.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+
+from mcpwatch.model import Json, Surface
+
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+
+def definition_id(definition: Json) -> bytes:
+    return hashlib.sha256(_encode(definition).encode()).digest()
+
+
+def surface_id(surface: Surface) -> str:
+    """The same whatever the order of tools, prompts and keys."""
+    parts = [_ids(surface.tools), _ids(surface.prompts), _ids([surface.instructions]), sorted(surface.unknown)]
+    return definition_id(parts).hex()[:32]
+
+
+def _ids(definitions: Sequence[Json]) -> list[str]:
+    return sorted(definition_id(definition).hex() for definition in definitions)

@@ -1,0 +1,141 @@
+"""Differences that come from how a server was read: another protocol version, or a part that went unread."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from mcpwatch.drift import text
+from mcpwatch.drift.grader import pointer
+from mcpwatch.drift.surfaces import kind_of
+from mcpwatch.model import MODERN_VERSION, Change, Json, Kind, Level, Surface, lacks, name_of
+
+_Place = tuple[str, ...]
+"""The part (`tools` or `prompts`), a definition's name, and the way to an object inside it."""
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    surface: Surface
+    """The old surface as it would have been read the new way."""
+    changes: list[Change]
+    shelf: Surface | None
+    """The members taken out, as entries of `place`, `member` and `value`. When a version that has them is
+    negotiated again they are put back, so that an edit cannot hide behind a trip to an older version."""
+
+
+def fill(read: Surface, last: Surface | None) -> Surface:
+    """Let the last known value stand for each part that went unread."""
+    known = [part for part in read.unknown if last and part not in last.unknown]
+    unknown = tuple(part for part in read.unknown if part not in known)
+    return replace(read, unknown=unknown, **{part: getattr(last, part) for part in known}) if known else read
+
+
+def absorb(
+    old: Surface, old_version: str | None, new: Surface, new_version: str | None, shelf: Surface | None = None
+) -> Absorbed:
+    """Text that widens trust is never absorbed: it is left to show as drift."""
+    changes: list[Change] = []
+    if old_version and new_version and old_version != new_version:
+        old = copy.deepcopy(old)
+        shelf = _cross_versions(old, old_version, new, new_version, shelf, changes)
+    for part in [part for part in old.unknown if part not in new.unknown]:
+        value = getattr(new, part)
+        if part == "prompts":
+            value = tuple(prompt for prompt in value if not text.gains(None, prompt))
+        elif text.gains(None, value):
+            value = None
+        old = replace(old, unknown=tuple(other for other in old.unknown if other != part), **{part: value})
+        if value:
+            why = f"the {part} could be read for the first time"
+            changes.append(Change(None, Kind(part), f"/{part}", Level.INFO, why, None, value, capture=True))
+    return Absorbed(old, changes, shelf)
+
+
+def as_read_under(surface: Surface, version: str) -> Surface:
+    """The surface without the members that `version` lacks."""
+    stripped = copy.deepcopy(surface)
+    for place, holder in _holders(stripped):
+        for member in [member for member in holder if _lacks(version, place, member, holder[member])]:
+            del holder[member]
+    return stripped
+
+
+def _cross_versions(
+    old: Surface, old_version: str, new: Surface, new_version: str, shelf: Surface | None, changes: list[Change]
+) -> Surface | None:
+    """Edits `old` in place, and returns the new shelf."""
+    holders, counterparts = dict(_holders(old)), dict(_holders(new))
+    shelved, restored = [], set()
+    for entry in shelf.tools if shelf else ():
+        place, member = tuple(entry["place"]), entry["member"]
+        if place not in holders or member in holders[place]:
+            continue
+        if member in counterparts.get(place, ()) or not _lacks(new_version, place, member, entry["value"]):
+            holders[place][member] = entry["value"]
+            restored.add((place, member))
+        else:
+            shelved.append(entry)
+    for place, holder in holders.items():
+        other = counterparts.get(place, holder)
+        for member in sorted(holder.keys() ^ other.keys()):
+            appears = member not in holder
+            value = (other if appears else holder)[member]
+            if (place, member) in restored or not any(
+                _lacks(version, place, member, value) for version in (old_version, new_version)
+            ):
+                continue
+            if appears and text.gains(None, {member: value}, addresses=member != "_meta"):
+                continue
+            if appears:
+                holder[member] = value
+            else:
+                del holder[member]
+                if _lacks(new_version, place, member, value):
+                    shelved.append({"place": list(place), "member": member, "value": value})
+            why = f"{member} {'came' if appears else 'went'} with the move from protocol {old_version} to {new_version}"
+            changes.append(_change(place, member, why, None if appears else value, value if appears else None))
+    return Surface(tuple(shelved)) if shelved else None
+
+
+def _lacks(version: str, place: _Place, member: str, value: Json) -> bool:
+    if "inputSchema" in place[2:3]:
+        return member == "x-mcp-header" and lacks(version, member)
+    if member == "outputSchema" and isinstance(value, dict) and value.get("type", "object") != "object":
+        return version < MODERN_VERSION
+    return lacks(version, member)
+
+
+def _holders(surface: Surface) -> Iterator[tuple[_Place, Json]]:
+    """Each object that can have a member which depends on the version."""
+    for part in ("tools", "prompts"):
+        definitions = getattr(surface, part)
+        counts = Counter(map(name_of, definitions))
+        for definition in definitions:
+            if (name := name_of(definition)) is None or counts[name] > 1:
+                continue
+            yield (part, name), definition
+            if part == "tools":
+                yield from _properties((part, name, "inputSchema"), definition.get("inputSchema"))
+            elif isinstance(definition.get("arguments"), list):
+                for index, argument in enumerate(definition["arguments"]):
+                    if isinstance(argument, dict):
+                        yield (part, name, "arguments", str(index)), argument
+
+
+def _properties(place: _Place, schema: Json) -> Iterator[tuple[_Place, Json]]:
+    properties = schema.get("properties") if isinstance(schema, dict) else None
+    for name, inner in properties.items() if isinstance(properties, dict) else ():
+        if isinstance(inner, dict):
+            yield (*place, "properties", name), inner
+            yield from _properties((*place, "properties", name), inner)
+
+
+def _change(place: _Place, member: str, why: str, old: Json, new: Json) -> Change:
+    if place[0] == "prompts":
+        return Change(
+            None, Kind.PROMPTS, reduce(pointer, (*place, member), ""), Level.INFO, why, old, new, capture=True
+        )
+    steps = (*place[2:], member)
+    return Change(place[1], kind_of(steps[0]), reduce(pointer, steps, ""), Level.INFO, why, old, new, capture=True)

@@ -1,0 +1,72 @@
+"""A drift laid out for a person to judge."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mcpwatch.drift.capture import absorb
+from mcpwatch.drift.life import cause_of, version_of
+from mcpwatch.drift.noise import suggest_rule
+from mcpwatch.drift.surfaces import diff, worst
+from mcpwatch.model import Change, Event, Hold, IgnoreRule, Level, Policy, Snapshot, Surface, Track, Volatile, rank
+
+_MAX_SUGGESTIONS = 10
+
+
+@dataclass(frozen=True)
+class Review:
+    changes: list[Change]
+    """From the baseline to the current surface."""
+    held: list[tuple[Hold, list[Change]]] = field(default_factory=list)
+    surface: str | None = None
+    cause: str | None = None
+    suggestions: list[IgnoreRule] = field(default_factory=list)
+
+    @property
+    def level(self) -> Level | None:
+        return max([worst(self.changes), *(hold.level for hold, _ in self.held)], key=rank)
+
+
+def changes_between(
+    old: Snapshot, new: Snapshot, surfaces: Mapping[str, Surface], policy: Policy, volatile: Volatile = ()
+) -> list[Change]:
+    """The drift, followed by the capture changes."""
+    absorbed = absorb(surfaces[old.surface], version_of(old), surfaces[new.surface], version_of(new))
+    return diff(absorbed.surface, surfaces[new.surface], policy.ignore, volatile) + absorbed.changes
+
+
+def review(
+    track: Track, surfaces: Mapping[str, Surface], policy: Policy, history: Sequence[Event], now: float
+) -> Review:
+    """`history` is newest first. `surfaces` has those of the track, and of `recurring(history)`."""
+    if track.baseline is None or track.current is None:
+        return Review([])
+    changes = changes_between(track.baseline, track.current, surfaces, policy, track.volatile)
+    held = [
+        (hold, diff(surfaces[hold.old], surfaces[hold.new], policy.ignore, track.volatile))
+        for hold in sorted(track.holds, key=lambda hold: -rank(hold.level))
+        if hold.until > now
+    ]
+    places = {(tool, path) for tool, path, _ in track.volatile}
+    for event in recurring(history):
+        if event.old and event.new:
+            places.update(
+                (change.tool, change.path) for change in changes_between(event.old, event.new, surfaces, policy)
+            )
+    # Never suggest a rule that would cover a critical change.
+    shown = changes + [change for _, found in held for change in found]
+    rules = (
+        suggest_rule(change)
+        for change in shown
+        if change.level is Level.WARNING and (change.tool, change.path) in places
+    )
+    cause = cause_of(track.baseline.capture, track.current.capture) if changes else None
+    return Review(changes, held, track.current.surface, cause, list(dict.fromkeys(rules))[:_MAX_SUGGESTIONS])
+
+
+def recurring(history: Sequence[Event]) -> list[Event]:
+    """The latest event of each change that has now happened three times at the same places."""
+    groups: dict[str, list[Event]] = {}
+    for event in history:
+        if event.level is Level.WARNING:
+            groups.setdefault(event.signature, []).append(event)
+    return [events[0] for events in groups.values() if sum(event.repeats for event in events) >= 3][:_MAX_SUGGESTIONS]

@@ -1,0 +1,151 @@
+"""Our record as JSON Lines: a header, one line per server, and a closing line. See docs/export.md."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from mcpwatch import __version__, jsontext
+from mcpwatch.digests import surface_id
+from mcpwatch.model import Capture, Endpoint, Json, Record, Snapshot, Surface, UserError, from_json
+from mcpwatch.records.lines import json_lines
+from mcpwatch.times import moment, parse_moment
+
+FORMAT, _VERSION = "mcpwatch-export", 1
+
+
+@dataclass(frozen=True)
+class Exported:
+    """One server's line, read back."""
+
+    name: str
+    group: str
+    endpoint: Endpoint
+    failures: int
+    last_success: float | None
+    current: Snapshot | None
+    baseline: Snapshot | None
+    surfaces: dict[str, Surface]
+    earlier: tuple[str, ...]
+
+
+def header_line(now: float) -> str:
+    return _line({"type": "header", "format": FORMAT, "version": _VERSION, "mcpwatch": __version__, "at": _time(now)})
+
+
+def closing_line(servers: int) -> str:
+    return _line({"type": "end", "servers": servers})
+
+
+def server_line(
+    record: Record,
+    surfaces: Mapping[str, Surface],
+    earlier: Sequence[Snapshot],
+    digests: Mapping[str, tuple[str | None, str | None]],
+) -> str:
+    """`surfaces` has the current surface and the baseline; `digests` has those and the earlier ones."""
+
+    def seen(snapshot: Snapshot, capture: Capture | None, *, whole: bool) -> Json:
+        digest, extras = digests[snapshot.surface]
+        entry = {"surface": snapshot.surface, "since": _time(snapshot.at), "digest": digest, "extras_digest": extras}
+        return entry | {"capture": capture and asdict(capture)} | (_parts(surfaces[snapshot.surface]) if whole else {})
+
+    health, current, baseline = record.health, record.track.current, record.track.baseline
+    failure = health.failure if health.failures else None
+    apart = bool(baseline and (current is None or baseline.surface != current.surface))
+    return _line(
+        {
+            "type": "server",
+            "server": record.name,
+            "group": record.listing.group,
+            "endpoint": asdict(record.listing.endpoint),
+            "watched": record.listing.departed_at is None,
+            "skipped": record.listing.skip,
+            "last_attempt": _time(health.last_attempt),
+            "last_success": _time(health.last_success),
+            "failures": health.failures,
+            "failure": failure and {"reason": failure.reason, "detail": failure.detail},
+            "fallback": health.fallback,
+            "current": current and seen(current, health.capture or current.capture, whole=True),
+            "baseline": baseline and seen(baseline, baseline.capture, whole=apart),
+            "history": [seen(snapshot, snapshot.capture, whole=False) for snapshot in earlier],
+        }
+    )
+
+
+def read_export(path: Path) -> Iterator[Exported]:
+    """A cut-off file shows only at its end, so act on nothing before the last item has come."""
+    lines = json_lines(path)
+    header: Json = next((line for _, line in lines), {})
+    if header.get("format") != FORMAT:
+        raise UserError(f"{path}: this is not an mcpwatch export. `mcpwatch export` writes one.")
+    if header.get("version") != _VERSION:
+        raise UserError(f"{path}: this export is not of version {_VERSION}. Upgrade mcpwatch.")
+    count, closed = 0, False
+    for number, line in lines:
+        if closed:
+            raise UserError(f"{path}:{number}: there is more after the closing line. Give one export at a time.")
+        if line.get("type") == "end":
+            if line.get("servers") != count:
+                raise UserError(f"{path}:{number}: the export holds {count} servers, not the number that it states")
+            closed = True
+        elif line.get("type") == "server":
+            count += 1
+            try:
+                exported = _exported(line)
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+                raise UserError(f"{path}:{number}: this server's line is damaged: {cause}") from None
+            yield exported
+    if not closed:
+        raise UserError(f"{path}: the closing line is missing; the export is cut off")
+
+
+def _time(seconds: float | None) -> str | None:
+    return moment(seconds, "milliseconds")
+
+
+def _line(value: Json) -> str:
+    return jsontext.dumps(value) + "\n"
+
+
+def _parts(surface: Surface) -> dict[str, Json]:
+    parts = {"tools": surface.tools, "instructions": surface.instructions, "prompts": surface.prompts}
+    return {part: value for part, value in parts.items() if part not in surface.unknown}
+
+
+def _exported(line: Json) -> Exported:
+    surfaces: dict[str, Surface] = {}
+    ids: dict[str, str] = {}
+
+    def snapshot(entry: Json) -> Snapshot | None:
+        if entry is None:
+            return None
+        stated = entry["surface"]
+        if "tools" in entry:
+            if not (isinstance(entry["tools"], list) and isinstance(entry.get("prompts", []), list)):
+                raise TypeError("`tools` and `prompts` must be arrays")
+            unknown = tuple(part for part in ("instructions", "prompts") if part not in entry)
+            surface = Surface(
+                tuple(entry["tools"]), entry.get("instructions"), tuple(entry.get("prompts", ())), unknown
+            )
+            # Worked out afresh: a tool such as jq respells numbers on the way.
+            ids[stated] = surface_id(surface)
+            surfaces[ids[stated]] = surface
+        if stated not in ids:
+            raise ValueError("a surface comes without its definitions")
+        capture = entry["capture"] and from_json(Capture, entry["capture"])
+        return Snapshot(ids[stated], capture or None, parse_moment(entry["since"]) or 0.0)
+
+    if not (isinstance(line["server"], str) and isinstance(line["group"], str) and type(line["failures"]) is int):
+        raise TypeError("`server` and `group` must be text, and `failures` a number")
+    return Exported(
+        line["server"],
+        line["group"],
+        from_json(Endpoint, line["endpoint"]),
+        line["failures"],
+        parse_moment(line["last_success"]),
+        snapshot(line["current"]),
+        snapshot(line["baseline"]),
+        surfaces,
+        tuple(str(entry["surface"]) for entry in line["history"]),
+    )

@@ -1,0 +1,195 @@
+"""Queries and statements, over one connection."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+import anyio
+
+from mcpwatch.model import Event, Health, Json, Record, Surface
+from mcpwatch.store import files, rows
+from mcpwatch.store.folding import fold
+
+_SERVER = "(SELECT id FROM servers WHERE name = ?)"
+_SURFACE = "(SELECT id FROM surfaces WHERE key = ?)"
+
+
+class SurfaceGone(LookupError):
+    """Nothing refers to the surface any more, so it has been deleted."""
+
+
+class Database:
+    def __init__(self, connection: aiosqlite.Connection) -> None:
+        self._connection = connection
+
+    def writing(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return files.transaction(self._connection)
+
+    def reading(self) -> contextlib.AbstractAsyncContextManager[None]:
+        """Everything read inside sees the same moment, whatever the daemon writes meanwhile."""
+        return files.transaction(self._connection, "DEFERRED")
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+    async def _rows(self, query: str, *parameters: object) -> list[Any]:
+        return list(await self._connection.execute_fetchall(query, parameters))
+
+    async def _many(self, statement: str, parameters: Iterable[Sequence[Any]]) -> None:
+        if listed := list(parameters):
+            await self._connection.executemany(statement, listed)
+
+    # Reading.
+
+    async def records(self) -> AsyncIterator[Record]:
+        after = ""
+        while page := await self._rows(f"{rows.RECORD_QUERY} WHERE name > ? ORDER BY name LIMIT 500", after):
+            after = page[-1][0]
+            for row in page:
+                yield rows.record_from(row)
+
+    async def record(self, name: str) -> Record | None:
+        found = await self._rows(f"{rows.RECORD_QUERY} WHERE name = ?", name)
+        return rows.record_from(found[0]) if found else None
+
+    async def names(self) -> list[str]:
+        return [name for (name,) in await self._rows("SELECT name FROM servers")]
+
+    async def surface(self, key: str) -> Surface:
+        found = await self._rows(
+            """SELECT unknown, part, body FROM surfaces LEFT JOIN members ON surface = surfaces.id
+            LEFT JOIN definitions ON definition = definitions.id WHERE key = ? ORDER BY part, position""",
+            key,
+        )
+        if not found:
+            raise SurfaceGone(key)
+        return (
+            await anyio.to_thread.run_sync(rows.surface_from, found) if len(found) > 100 else rows.surface_from(found)
+        )
+
+    async def digests(self, key: str) -> tuple[str | None, str | None]:
+        found = await self._rows("SELECT digest, extras_digest FROM surfaces WHERE key = ?", key)
+        return (found[0][0], found[0][1]) if found else (None, None)
+
+    async def history(self, name: str) -> list[Event]:
+        """Newest first."""
+        found = await self._rows(
+            f"SELECT id, body FROM events WHERE server = {_SERVER} ORDER BY at DESC, id DESC", name
+        )
+        return [rows.event_from(*row) for row in found]
+
+    async def pending(self) -> dict[str, list[Event]]:
+        """The approvals and imports that the daemon has yet to apply, oldest first."""
+        waiting: dict[str, list[Event]] = {}
+        query = (
+            "SELECT name, events.id, body FROM events JOIN servers ON server = servers.id WHERE pending ORDER "
+            "BY events.id"
+        )
+        for name, number, body in await self._rows(query):
+            waiting.setdefault(name, []).append(rows.event_from(number, body))
+        return waiting
+
+    async def latest_pending(self) -> object:
+        return await files.scalar(self._connection, "SELECT max(id) FROM events WHERE pending")
+
+    async def meta(self, key: str) -> Json:
+        found = await self._rows("SELECT value FROM meta WHERE key = ?", key)
+        return rows.unpack(found[0][0]) if found else None
+
+    # Writing, inside `writing()`.
+
+    async def put_meta(self, values: Mapping[str, Json]) -> None:
+        packed = await anyio.to_thread.run_sync(lambda: [(key, rows.pack(value)) for key, value in values.items()])
+        await self._many("REPLACE INTO meta VALUES (?, ?)", packed)
+
+    async def put_surfaces(self, surfaces: Mapping[str, Surface]) -> None:
+        marks = ", ".join("?" * len(surfaces))
+        present = {key for (key,) in await self._rows(f"SELECT key FROM surfaces WHERE key IN ({marks})", *surfaces)}
+        made = await anyio.to_thread.run_sync(
+            rows.surface_rows, {key: surfaces[key] for key in surfaces.keys() - present}
+        )
+        await self._many("INSERT OR IGNORE INTO definitions (hash, body) VALUES (?, ?)", made.definitions.items())
+        await self._many(
+            "INSERT INTO surfaces (key, unknown, digest, extras_digest, digest_rule) VALUES (?, ?, ?, ?, ?)",
+            made.surfaces,
+        )
+        await self._many(
+            f"INSERT INTO members VALUES ({_SURFACE}, ?, ?, (SELECT id FROM definitions WHERE hash = ?))", made.members
+        )
+
+    async def rename(self, old: str, new: str) -> None:
+        await self._connection.execute("UPDATE OR IGNORE servers SET name = ? WHERE name = ?", (new, old))
+
+    async def put_records(self, records: Iterable[Record]) -> None:
+        latest = {record.name: record for record in records}
+        await self._many(
+            """INSERT INTO servers (name, listing, track) VALUES (?, ?, ?)
+            ON CONFLICT (name) DO UPDATE SET listing = excluded.listing, track = excluded.track""",
+            ((name, rows.text_of(record.listing), rows.text_of(record.track)) for name, record in latest.items()),
+        )
+        await self._many(f"DELETE FROM kept WHERE server = {_SERVER}", ((name,) for name in latest))
+        kept = ((name, key) for name, record in latest.items() for key in record.track.surfaces())
+        await self._many(f"INSERT INTO kept VALUES ({_SERVER}, {_SURFACE})", kept)
+        await self.put_health({name: record.health for name, record in latest.items()})
+
+    async def put_health(self, healths: Mapping[str, Health]) -> None:
+        await self._many(
+            """INSERT INTO health SELECT id, ?, ?, ?, ?, ? FROM servers WHERE name = ? ON CONFLICT DO UPDATE SET
+            last_attempt = excluded.last_attempt, last_success = excluded.last_success, next_due = excluded.next_due,
+            duration = excluded.duration, rest = excluded.rest""",
+            (rows.health_row(name, health) for name, health in healths.items()),
+        )
+
+    async def add_events(self, events: Iterable[tuple[str, Event]], *, pending: bool = False) -> None:
+        statement = (
+            f"INSERT INTO events (server, at, old, new, pending, body) VALUES ({_SERVER}, ?, {_SURFACE}, "
+            f"{_SURFACE}, ?, ?)"
+        )
+        waiting: list[tuple[Any, ...]] = []
+        for name, event in events:
+            if event.signature:
+                await self._many(statement, waiting)
+                waiting = []
+                earlier = await self._rows(
+                    f"SELECT id, body FROM events WHERE server = {_SERVER} AND NOT pending ORDER BY id", name
+                )
+                event, dropped = fold([rows.event_from(*row) for row in earlier], event)
+                await self._many("DELETE FROM events WHERE id = ?", ((other.id,) for other in dropped))
+            waiting.append(rows.event_row(name, event, pending))
+        await self._many(statement, waiting)
+
+    async def mark_applied(self, numbers: Iterable[int]) -> None:
+        await self._many("UPDATE events SET pending = 0 WHERE id = ?", ((number,) for number in numbers))
+
+    async def prune(self, before: float) -> None:
+        """Old history goes, and so do departed servers that never had a baseline."""
+        await self._connection.execute("DELETE FROM events WHERE at < ? AND NOT pending", (before,))
+        await self._connection.execute(
+            """DELETE FROM servers WHERE json_extract(listing, '$.departed_at') < ?
+            AND id NOT IN (SELECT server FROM kept) AND id NOT IN (SELECT server FROM events)""",
+            (before,),
+        )
+
+    async def sweep(self) -> None:
+        await self._connection.execute(
+            """DELETE FROM surfaces WHERE id IN loose AND NOT EXISTS (SELECT 1 FROM kept WHERE surface = surfaces.id)
+            AND NOT EXISTS (SELECT 1 FROM events WHERE old = surfaces.id)
+            AND NOT EXISTS (SELECT 1 FROM events WHERE new = surfaces.id)"""
+        )
+        await self._connection.execute("DELETE FROM loose WHERE true")
+
+
+@contextlib.asynccontextmanager
+async def open_database(path: Path, *, write: bool = False, create: bool = False) -> AsyncIterator[Database]:
+    """For a command: one transaction, beside a daemon or without one."""
+    with files.explained(path):
+        await files.prepare(path, create=create, thorough=False)
+        database = Database(await files.connect(path, "rw" if write else "ro"))
+        try:
+            async with database.writing() if write else database.reading():
+                yield database
+        finally:
+            with anyio.CancelScope(shield=True):
+                await database.close()

@@ -1,0 +1,185 @@
+"""Opening the database file: refusing what is not ours, migrating what is old, and keeping a second daemon out."""
+
+import contextlib
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+import aiosqlite
+import anyio
+
+from mcpwatch.model import UserError
+from mcpwatch.store import schema
+
+_LOCK_PATIENCE = 0.5
+
+
+async def connect(path: Path, mode: str, busy_seconds: float = 10) -> aiosqlite.Connection:
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    # Shielded, like every close: a connection that is dropped keeps its thread, and with it the process.
+    with anyio.CancelScope(shield=True):
+        connection = await aiosqlite.connect(uri, uri=True, isolation_level=None, timeout=busy_seconds)
+    try:
+        await connection.executescript(
+            "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304"
+        )
+    except BaseException:
+        with anyio.CancelScope(shield=True):
+            await connection.close()
+        raise
+    return connection
+
+
+@contextlib.asynccontextmanager
+async def transaction(connection: aiosqlite.Connection, kind: str = "IMMEDIATE") -> AsyncIterator[None]:
+    await connection.execute(f"BEGIN {kind}")
+    try:
+        yield
+        await connection.commit()
+    except BaseException:
+        with contextlib.suppress(sqlite3.Error), anyio.CancelScope(shield=True):
+            await connection.rollback()
+        raise
+
+
+async def scalar(connection: aiosqlite.Connection, query: str, *parameters: object) -> object:
+    rows = list(await connection.execute_fetchall(query, parameters))
+    return rows[0][0] if rows else None
+
+
+@contextlib.contextmanager
+def explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+            raise _damaged(path, str(error)) from None
+        raise UserError(f"{path}: cannot use the database: {error}") from None
+
+
+def _damaged(path: Path, cause: str) -> UserError:
+    return UserError(
+        f"{path}: the database is damaged ({cause}) and was left as it is. Restore a backup, or move it away to "
+        "start afresh."
+    )
+
+
+async def prepare(path: Path, *, create: bool, thorough: bool) -> None:
+    """Leaves a database of the present schema at `path`, or raises UserError with the file untouched."""
+    if not create and not path.exists():
+        raise UserError(
+            f"{path}: there is no database here. Start `mcpwatch run` first, or name one with -c or --database."
+        )
+    if not path.parent.is_dir():
+        raise UserError(f"{path}: the folder does not exist. Create it, or set `database`.")
+    version = await _inspect(path, thorough) if path.exists() else 0
+    if version < len(schema.MIGRATIONS):
+        if version and not create and daemon_is_running(path):
+            raise UserError(f"{path}: an older mcpwatch is running on this database. Upgrade the daemon first.")
+        await _migrate(path)
+
+
+async def _inspect(path: Path, thorough: bool) -> int:
+    connection = await connect(path, "ro")
+    try:
+        owner, version = (
+            await scalar(connection, "PRAGMA application_id"),
+            await scalar(connection, "PRAGMA user_version"),
+        )
+        assert isinstance(version, int)
+        if version > len(schema.MIGRATIONS) and owner == schema.APPLICATION_ID:
+            raise UserError(
+                f"{path}: the database has schema version {version}, from a newer mcpwatch; this one knows "
+                f"{len(schema.MIGRATIONS)}. It was left as it is. Upgrade mcpwatch, or restore an older backup."
+            )
+        if owner != schema.APPLICATION_ID and (
+            version or await scalar(connection, "SELECT count(*) FROM sqlite_master")
+        ):
+            raise UserError(
+                f"{path}: this is another program's SQLite database, and was left as it is. Choose another path."
+            )
+        if thorough and (verdict := await scalar(connection, "PRAGMA quick_check(1)")) != "ok":
+            raise _damaged(path, " ".join(str(verdict).split()))
+        return version
+    finally:
+        with anyio.CancelScope(shield=True):
+            await connection.close()
+
+
+async def _migrate(path: Path) -> None:
+    connection = await connect(path, "rwc")
+    try:
+        await connection.executescript("PRAGMA journal_mode = WAL")
+        async with transaction(connection):
+            done = await scalar(connection, "PRAGMA user_version")
+            assert isinstance(done, int)
+            for statements in schema.MIGRATIONS[done:]:
+                for statement in statements:
+                    await connection.execute(statement)
+            await connection.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
+            await connection.execute(f"PRAGMA user_version = {len(schema.MIGRATIONS)}")
+    finally:
+        await connection.close()
+
+
+def _lock_path(path: Path) -> str:
+    return f"{path.resolve()}.lock"
+
+
+@contextlib.contextmanager
+def daemon_lock(path: Path) -> Iterator[None]:
+    """The system drops the lock when its holder dies, so a crash leaves nothing to clean up."""
+    try:
+        descriptor = os.open(_lock_path(path), os.O_RDONLY | os.O_CREAT, 0o644)
+    except OSError as error:
+        raise UserError(
+            f"{path}: cannot use the database's folder: {error.strerror}. Set `database` to a writable place."
+        ) from None
+    try:
+        give_up = time.monotonic() + _LOCK_PATIENCE
+        while not _try_lock(descriptor, fcntl.LOCK_EX):  # A command may be holding it for an instant, to look.
+            if time.monotonic() > give_up:
+                raise UserError(
+                    f"{path}: another mcpwatch daemon is already running on this database. Give each its own."
+                )
+            time.sleep(0.02)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def daemon_is_running(path: Path) -> bool:
+    try:
+        with Path(_lock_path(path)).open("rb") as file:
+            return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+    except OSError:
+        return False
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+async def backup(source: Path, target: Path) -> None:
+    """A consistent copy, also of a database in use. It appears whole or not at all."""
+    if target.exists():
+        raise UserError(f"{target}: the file exists already. Choose another name, or remove it first.")
+    draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+    with explained(source):
+        await prepare(source, create=False, thorough=True)
+        connection = await connect(source, "ro")
+    try:
+        await connection.execute("VACUUM INTO ?", (str(draft),))
+        draft.replace(target)
+    except (sqlite3.Error, OSError) as error:
+        raise UserError(f"{target}: cannot write the backup: {error}") from None
+    finally:
+        await connection.close()
+        draft.unlink(missing_ok=True)

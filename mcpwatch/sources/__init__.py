@@ -1,0 +1,3 @@
+"""Where servers come from, besides the configuration itself."""
+
+from mcpwatch.sources.feed import Feed, watchlist

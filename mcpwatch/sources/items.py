@@ -1,0 +1,108 @@
+"""A source's entries, and how one becomes a server."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+
+from mcpwatch.config import Source, build_server, values, with_credentials
+from mcpwatch.config.servers import NO_ACCESS, secrets_of
+from mcpwatch.endpoints import fingerprint, name_for_url
+from mcpwatch.masking import printable, shorten
+from mcpwatch.model import Access, Pairs, Server, Skip, Target
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """Field names are part of the database format."""
+
+    name: str
+    target: Target = Target()
+    headers: Pairs = field(default=(), repr=False)
+    labels: Pairs = ()
+    variables: Pairs = field(default=(), repr=False)
+    skip: Skip | None = None
+    detail: str = ""
+    file: str = ""
+    """Which of a source's files it came from."""
+
+
+class Unusable(ValueError):
+    """An entry that cannot be read. The text quotes nothing that may be secret."""
+
+    def __init__(self, skip: Skip, detail: str) -> None:
+        super().__init__(detail)
+        self.skip = skip
+
+
+def skipped(name: str, error: ValueError, where: str = "") -> Item:
+    skip = error.skip if isinstance(error, Unusable) else Skip.INVALID
+    return Item(name, skip=skip, detail=shorten(printable(f"{where}: {error}" if where else str(error)), 300))
+
+
+def from_url(text: object, where: str, labels: Pairs = ()) -> Item:
+    try:
+        url = values.url(text if isinstance(text, str) else "")
+    except ValueError as error:
+        return replace(skipped(f"invalid-{fingerprint(text, length=8)}", error, where), labels=labels)
+    return Item(name_for_url(url, {}), Target(url), labels=labels)
+
+
+def distinct(items: Iterable[Item]) -> list[Item]:
+    """An entry listed twice counts once. Different ones with the same name are told apart by a hash."""
+    named: dict[str, Item] = {}
+    for item in items:
+        first = named.setdefault(item.name, item)
+        if (first.target, first.headers) != (item.target, item.headers):
+            name = f"{item.name}#{fingerprint(item.file, item.target.url, item.target.command, length=8)}"
+            named.setdefault(name, replace(item, name=name))
+    return list(named.values())
+
+
+def sealed(item: Item, *, public: bool) -> Item:
+    """The entry as it may be stored. One that may hold a secret keeps only its name."""
+    secrets, private = secrets_of(item.target, Access(item.headers), dict(item.variables), public=public)
+    if secrets or (private and not public):
+        detail = "its source cannot be read, and the entry was not stored because it may hold a secret"
+        return Item(item.name, labels=item.labels, skip=Skip.SOURCE_UNAVAILABLE, detail=detail, file=item.file)
+    return item
+
+
+def chosen(source: Source, items: list[Item]) -> list[Item]:
+    def matches(item: Item, patterns: tuple[str, ...]) -> bool:
+        subjects = (item.name, item.name.partition("#")[0], item.target.url or "")
+        return any(fnmatchcase(subject, pattern) for pattern in patterns for subject in subjects)
+
+    items = [
+        item
+        for item in items
+        if (not source.include or matches(item, source.include)) and not matches(item, source.exclude)
+    ]
+    if source.sample is None:
+        return items
+    # By a hash of the name, so that the sample stays put while the list grows and shrinks around it.
+    remote = (item for item in items if item.skip is not Skip.NO_REMOTE)
+    return sorted(remote, key=lambda item: hashlib.sha256(ascii(item.name).encode()).digest())[: source.sample]
+
+
+def to_server(source: Source, item: Item) -> Server:
+    public = source.type == "registry"
+    name = shorten(printable(item.name if public else f"{source.name}/{item.name}"), 390)
+    name += f"#{fingerprint(item.name, length=8)}" if name.endswith("…") else ""
+    labels = tuple(sorted((dict(source.labels) | dict(item.labels)).items())) if item.labels else source.labels
+    if item.skip:
+        return Server(
+            name, source.name, settings=source.settings, labels=labels, skip=item.skip, skip_detail=item.detail
+        )
+    access = with_credentials(source.access, item.headers) if item.headers else source.access
+    variables = dict(source.variables + item.variables)
+    return build_server(
+        name,
+        source.name,
+        item.target,
+        access if item.target.url else NO_ACCESS,
+        source.settings,
+        labels,
+        variables,
+        public=public,
+    )

@@ -1,0 +1,137 @@
+"""The MCP registry API. Strangers write its entries, so nothing in one runs, expands or is trusted."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from mcpwatch.config import values
+from mcpwatch.endpoints import fingerprint
+from mcpwatch.model import Json, Pairs, Skip, Target, Transport, UserError
+from mcpwatch.sources.items import Item, Unusable, skipped
+
+_STATUS = "io.modelcontextprotocol.registry/official"
+_MAX_PAGES = 10_000
+_OVERLAP_SECONDS = 300
+_TRANSPORTS = {"streamable-http": None, "sse": Transport.SSE}
+_OURS_TO_SET = re.compile(r"(?i)host|user-agent|origin|accept.*|content-.*|proxy-.*|mcp-.*|upgrade|te|trailer|expect")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,199}")
+
+
+async def walk(
+    get_page: Callable[[dict[str, str]], Awaitable[Json]],
+    known: Iterable[Item],
+    since: float | None,
+    progress: Callable[[int], None],
+) -> list[Item]:
+    """The whole list, or UserError: a partial walk would shrink the watchlist and make coverage look better.
+
+    With `since`, only what changed after that time is fetched, and laid over `known`.
+    """
+    earlier: dict[str, list[Item]] = {}
+    for item in known:
+        earlier.setdefault(item.name.partition("#")[0], []).append(item)
+    query = {"version": "latest", "limit": "100"}
+    if since is not None:
+        query["updated_since"] = datetime.fromtimestamp(since - _OVERLAP_SECONDS, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    servers = dict(earlier) if since is not None else {}
+    cursors: set[str] = set()
+    while True:
+        page = await get_page(query)
+        if not isinstance(page, dict) or not isinstance(page.get("servers"), list):
+            raise UserError("the answer is not a page of the registry API: it has no `servers` array")
+        for record in page["servers"]:
+            _take(record, servers, earlier)
+        progress(len(page["servers"]))
+        cursor = _object(page.get("metadata")).get("nextCursor")
+        if not cursor:
+            return [item for items in servers.values() for item in items]
+        if not isinstance(cursor, str) or cursor in cursors or len(cursors) >= _MAX_PAGES:
+            raise UserError(f"the registry's pages do not end: a cursor came twice, or there are over {_MAX_PAGES:,}")
+        cursors.add(cursor)
+        query = query | {"cursor": cursor}
+
+
+def _object(value: Json) -> dict[str, Json]:
+    return value if isinstance(value, dict) else {}
+
+
+def _take(record: Json, servers: dict[str, list[Item]], earlier: Mapping[str, list[Item]]) -> None:
+    server, status = _object(_object(record).get("server")), _object(_object(_object(record).get("_meta")).get(_STATUS))
+    name = server.get("name")
+    if not isinstance(name, str) or not _NAME.fullmatch(name):
+        name = f"invalid-{fingerprint(name or record, length=8)}"
+        servers[name] = [skipped(name, ValueError("the record has no valid name"))]
+    elif status.get("isLatest", True) is not False:
+        if status.get("status") == "deleted":
+            servers.pop(name, None)
+        else:
+            servers[name] = items_of(name, server.get("remotes"), earlier.get(name, []))
+
+
+def items_of(name: str, remotes: Json, earlier: list[Item]) -> list[Item]:
+    """One remote has the plain name. Which one never depends on their order, and it keeps the name while listed."""
+    if not isinstance(remotes, list) or not remotes:
+        return [Item(name, skip=Skip.NO_REMOTE, detail="the entry lists software to install, and no endpoint")]
+    holder = next((item.target.url for item in earlier if item.name == name), None)
+    by_url: dict[str, Item] = {}
+    for item, url in sorted(
+        ((_remote(name, remote), ascii(_object(remote).get("url"))) for remote in remotes[:50]),
+        key=lambda pair: (
+            holder is None or pair[0].target.url != holder,
+            pair[0].skip is not None,
+            pair[0].target.transport is Transport.SSE,
+            pair[1],
+        ),
+    ):
+        by_url.setdefault(url, replace(item, name=f"{name}#{fingerprint(url, length=8)}") if by_url else item)
+    # The same objects for the same entries: a second copy of the registry would double its memory.
+    return [next((old for old in earlier if old == item), item) for item in by_url.values()]
+
+
+def _remote(name: str, remote: Json) -> Item:
+    try:
+        if not isinstance(remote, dict) or not isinstance(remote.get("url"), str):
+            raise ValueError("the remote has no URL")
+        if str(remote.get("type")) not in _TRANSPORTS:
+            raise Unusable(Skip.UNKNOWN_TRANSPORT, "the remote's type is neither streamable-http nor sse")
+        url = values.url(_filled(remote["url"], remote))
+        if "@" in url.split("/")[2]:
+            raise Unusable(Skip.NEEDS_SECRET, "the URL holds a user name, which we do not send on a stranger's word")
+        return Item(name, Target(url, _TRANSPORTS[remote["type"]]), _headers(remote))
+    except ValueError as error:
+        return skipped(name, error)
+
+
+def _given(field: Json) -> str | None:
+    value = _object(field).get("value", _object(field).get("default"))
+    return None if value in (None, "") or isinstance(value, dict | list) else str(value)
+
+
+def _filled(template: str, owner: Json) -> str:
+    def fill(found: re.Match[str]) -> str:
+        variable = _object(_object(owner.get("variables")).get(found[1]))
+        if (value := _given(variable)) is None or template[: found.start()].endswith("$"):
+            secret = variable.get("isSecret") or owner.get("isSecret")
+            raise Unusable(
+                Skip.NEEDS_SECRET if secret else Skip.UNFILLED_TEMPLATE,
+                f"{{{found[1][:40]}}} is for the user to fill in",
+            )
+        return value
+
+    return re.sub(r"\{([^{}]*)\}", fill, template)
+
+
+def _headers(remote: Json) -> Pairs:
+    headers = {}
+    for header in map(_object, remote["headers"][:50] if isinstance(remote.get("headers"), list) else ()):
+        name = str(header.get("name"))
+        try:
+            if (template := _given(header)) is None:
+                raise Unusable(Skip.NEEDS_SECRET, f"the header {name[:40]} is for the user to supply")
+            if not _OURS_TO_SET.fullmatch(name):
+                headers[values.header_name(name)] = values.header_value(_filled(template, header))
+        except ValueError:
+            if header.get("isRequired"):
+                raise
+    return tuple(headers.items())

@@ -1,0 +1,62 @@
+"""Another mcpwatch's export. Everything is compared: whole tools, instructions and prompts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mcpwatch.compare.theirs import Address, Copy, PeerRecord, gathered, whole_digests
+from mcpwatch.digests import surface_id
+from mcpwatch.jsontext import same
+from mcpwatch.model import Surface
+from mcpwatch.records import Exported, read_export
+
+
+@dataclass(eq=False, kw_only=True)
+class _Copy(Copy):
+    surface: str | None
+    earlier: tuple[str, ...]
+
+    @property
+    def has_digest(self) -> bool:
+        return self.surface is not None
+
+    def plainly_same(self, surface_id: str, digests: tuple[str | None, str | None]) -> bool:
+        return surface_id == self.surface
+
+    def agrees(self, surface: Surface) -> bool:
+        theirs = self.definitions(surface)
+        if theirs is None or not super().agrees(surface):
+            return False
+        unknown = theirs.unknown + surface.unknown
+        return ("instructions" in unknown or same(theirs.instructions, surface.instructions)) and (
+            "prompts" in unknown or whole_digests(theirs.prompts) == whole_digests(surface.prompts)
+        )
+
+    def once_saw(self, surface: Surface) -> bool:
+        return surface_id(surface) in self.earlier
+
+
+def read(path: Path) -> PeerRecord:
+    def fill(copies: Sequence[Copy], explain: bool) -> None:
+        wanted = {copy.name: copy for copy in copies}
+        for exported in read_export(path):
+            if (copy := wanted.get(exported.name)) and exported.current:
+                surface = exported.surfaces[exported.current.surface]
+                copy.keep(surface)
+                copy.digests = whole_digests(surface.tools)
+
+    return PeerRecord("mcpwatch export", gathered(map(_copy, read_export(path)), path), fill=fill)
+
+
+def _copy(exported: Exported) -> Copy:
+    capture = exported.current.capture if exported.current else None
+    return _Copy(
+        name=exported.name,
+        address=Address(exported.endpoint, exported.endpoint.key),
+        failing=exported.failures >= 2,
+        read_at=exported.last_success,
+        versions=(capture.protocol_version,) if capture else (),
+        capture=capture,
+        surface=exported.current.surface if exported.current else None,
+        earlier=exported.earlier,
+    )

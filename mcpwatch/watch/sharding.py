@@ -1,0 +1,40 @@
+"""Splitting a watchlist between processes that know nothing of each other."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from mcpwatch.model import UserError
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int = 0
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str, hostname: str) -> "Shard":
+        """`I/N`, where I is a number, a StatefulSet's pod name, or `auto` for this host's name."""
+        own, _, count = text.strip().rpartition("/")
+        own = hostname.partition(".")[0] if own == "auto" else own
+        index = re.fullmatch(r"(?:.+-)?([0-9]{1,6})", own)
+        if not index or not re.fullmatch(r"[0-9]{1,6}", count):
+            raise UserError(
+                f"--shard {text}: write I/N such as 0/3. In place of I, a pod name such as mcpwatch-0 or `auto` works."
+            )
+        if int(index[1]) >= int(count):
+            raise UserError(f"--shard {text}: the index {index[1]} counts from 0, so it must be below {count}.")
+        return cls(int(index[1]), int(count))
+
+    def has(self, name: str) -> bool:
+        """Jump consistent hashing (Lamping and Veach): one more shard takes servers only from the others."""
+        if self.count == 1:
+            return True
+        # The remotes of one registry entry stay together, so that shards need not agree on which has the plain name.
+        key = int.from_bytes(hashlib.sha256(name.partition("#")[0].encode()).digest()[:8])
+        shard = candidate = 0
+        while candidate < self.count:
+            shard = candidate
+            key = (key * 2862933555777941757 + 1) % 2**64
+            candidate = ((shard + 1) << 31) // ((key >> 33) + 1)
+        return shard == self.index

@@ -1,0 +1,130 @@
+"""`compare`: our record against another observer's."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from mcpwatch import compare as comparing
+from mcpwatch.cli import output
+from mcpwatch.cli.launch import DRIFT, FINE
+from mcpwatch.cli.live import is_url
+from mcpwatch.cli.stored import Where, open_stored
+from mcpwatch.compare import Outcome, PeerRecord
+from mcpwatch.config import Peer, Place, load_config, values
+from mcpwatch.model import Json, UserError, Verdict
+from mcpwatch.net import Network
+from mcpwatch.watch.peers import on_disk
+from mcpwatch.watch.views import change_json
+
+_MOST_LISTED = 50
+
+
+async def compare(
+    where: Where, record: str, server: str | None, key_file: Path | None, show_all: bool, as_json: bool
+) -> int:
+    peer = _peer(where, record)
+    server = server or peer.server
+    async with on_disk(peer.place, Network()) as path:
+        theirs = comparing.open_record(path, key_file or peer.key_file, time.time())
+        async with open_stored(where) as stored:
+            ours = [await stored.record(server)] if server else await stored.watched()
+            outcomes = await comparing.compare(theirs, ours, stored.database, stored.now, server=server)
+    if as_json:
+        for outcome in outcomes:
+            output.emit(_line(outcome, theirs))
+        for line in (*_about(theirs), *_agreement(outcomes)):
+            output.remark(line)
+    else:
+        _show(theirs, outcomes, len(outcomes) if show_all else _MOST_LISTED)
+    return DRIFT if any(outcome.verdict in (Verdict.DIFFERS, Verdict.ONLY_THEY_READ) for outcome in outcomes) else FINE
+
+
+def _peer(where: Where, record: str) -> Peer:
+    """A URL, a path, or the name of a peer in the configuration."""
+    if is_url(record):
+        try:
+            return Peer("", Place(url=values.url(record)), 0)
+        except ValueError as error:
+            raise UserError(f"the record's URL: {error}.") from None
+    peers = load_config(where.config).peers if where.config and not Path(record).exists() else ()
+    return next((peer for peer in peers if peer.name == record), Peer("", Place(Path(record)), 0))
+
+
+def _line(outcome: Outcome, theirs: PeerRecord) -> Json:
+    return {
+        "server": outcome.server,
+        "endpoint": outcome.endpoint,
+        "verdict": outcome.verdict,
+        "reason": outcome.reason,
+        "evidence": outcome.evidence,
+        "tools": outcome.tools and asdict(outcome.tools),
+        "changes": [change_json(change) for change in outcome.changes],
+        "record": theirs.format,
+        "note": theirs.note,
+    }
+
+
+def _about(theirs: PeerRecord) -> list[str]:
+    return [
+        f"Their record: {theirs.format}, {output.counted(len(theirs.copies), 'server')}.",
+        *([f"Note: {theirs.note}."] if theirs.note else []),
+    ]
+
+
+def _agreement(outcomes: Sequence[Outcome]) -> list[str]:
+    def share(same: int, total: int, noun: str) -> str:
+        return f"Agreement by {noun}: {same:,} of {total:,}" + (f" ({same * 1000 // total / 10:g}%)" if total else "")
+
+    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    tools = [outcome.tools for outcome in outcomes if outcome.tools]
+    same, others = (
+        sum(each.same for each in tools),
+        sum(len(each.differ + each.only_ours + each.only_theirs) for each in tools),
+    )
+    return [
+        share(verdicts[Verdict.SAME], verdicts[Verdict.SAME] + verdicts[Verdict.DIFFERS], "server"),
+        share(same, same + others, "tool"),
+    ]
+
+
+def _show(theirs: PeerRecord, outcomes: Sequence[Outcome], most: int) -> None:
+    for line in (*_about(theirs), ""):
+        output.say(line)
+    groups = Counter((outcome.verdict, outcome.reason) for outcome in outcomes)
+    keys = [
+        key
+        for verdict in Verdict
+        for key in [key for key, _ in groups.most_common() if key[0] is verdict] or [(verdict, None)]
+    ]
+    output.table(("VERDICT", "REASON", "SERVERS"), ((*key, f"{groups[key]:,}") for key in keys))
+    for line in ("", *_agreement(outcomes)):
+        output.say(line)
+    for verdict in (Verdict.ONLY_THEY_READ, Verdict.ONLY_WE_READ, Verdict.DIFFERS):
+        # Servers that we watch come before those that only their record lists.
+        listed = sorted(
+            (outcome for outcome in outcomes if outcome.verdict is verdict), key=lambda outcome: bool(outcome.key)
+        )
+        for index, outcome in enumerate(listed[:most]):
+            if index == 0 or outcome.reason:
+                output.say()
+            output.say(
+                f"{outcome.server}: {verdict}{f', {outcome.reason}' if outcome.reason else ''}: {outcome.evidence}"
+            )
+            _show_tools(outcome)
+        if len(listed) > most:
+            output.say(f"... and {len(listed) - most:,} more {verdict}; --all or --json lists them")
+
+
+def _show_tools(outcome: Outcome) -> None:
+    output.show_changes(outcome.changes)
+    if tools := outcome.tools:
+        shown = {change.tool for change in outcome.changes}
+        for label, keys in (
+            ("digest differs", tools.differ),
+            ("only ours", tools.only_ours),
+            ("only theirs", tools.only_theirs),
+        ):
+            if rest := [key for key in keys if key not in shown and key.removeprefix("tool:") not in shown]:
+                output.say(f"  {label}: {', '.join(rest)}")

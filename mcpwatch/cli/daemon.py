@@ -1,0 +1,142 @@
+"""`run`, `demo` and `check-config`."""
+
+import functools
+import gc
+import logging
+import signal
+import socket
+import tempfile
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from mcpwatch import jsontext, web
+from mcpwatch.cli.launch import FINE
+from mcpwatch.cli.output import counted, remark, say
+from mcpwatch.config import Config, load_config, values
+from mcpwatch.demo.fleet import fleet_app, sample_fleet, story
+from mcpwatch.model import Skip, UserError
+from mcpwatch.net import Network
+from mcpwatch.reader import Reader
+from mcpwatch.reader.sdk import sdk_is_installed, sdk_reads
+from mcpwatch.records import read_pins
+from mcpwatch.sources import Feed
+from mcpwatch.store import open_store
+from mcpwatch.watch import Service, Shard, Wiring
+
+log = logging.getLogger(__name__)
+
+_DEMO_TOKEN = "demo"
+
+
+@dataclass(frozen=True)
+class Flags:
+    config: Path | None = None
+    urls: Sequence[str] = ()
+    listen: str | None = None
+    database: Path | None = None
+    shard: str | None = None
+    web_config: Path | None = None
+    external_url: str | None = None
+
+    def load(self) -> Config:
+        config = load_config(self.config, self.urls)
+        config = replace(config, database=self.database.absolute()) if self.database else config
+        try:
+            flag = "--listen"
+            config = replace(config, listen=values.listen_address(self.listen)) if self.listen else config
+            flag = "--web.external-url"
+            return replace(config, external_url=values.base_url(self.external_url)) if self.external_url else config
+        except ValueError as error:
+            raise UserError(f"{flag}: {error}.") from None
+
+
+async def run(flags: Flags, beside: Callable[[Service, str], Coroutine[Any, Any, None]] | None = None) -> int:
+    if not (flags.config or flags.urls):
+        raise UserError("there is nothing to watch. Give URLs, or a configuration with -c FILE.")
+    with anyio.open_signal_receiver(signal.SIGHUP, signal.SIGINT, signal.SIGTERM) as signals:
+        config, gate = flags.load(), web.Gate(flags.web_config)
+        shard = Shard.parse(flags.shard, socket.gethostname()) if flags.shard else Shard()
+        reader = Reader(Network(config.contact))
+        second_read = functools.partial(sdk_reads, reader) if sdk_is_installed() else None
+        async with open_store(config.database) as store:
+            service = Service(config, store, Wiring(flags.load, reader.network, reader.read, second_read, shard))
+            del config
+            gc.freeze()  # Modules and schemas stay for good, so the collector need not walk them again.
+            with web.bind(service.config.listen) as listener:
+                url = web.url_of(listener, tls=gate.tls is not None)
+                async with (
+                    web.serve(web.build_app(service, gate, url), listener, gate.tls),
+                    anyio.create_task_group() as tasks,
+                ):
+                    log.info("listening on %s", url)
+                    tasks.start_soon(service.run)
+                    if beside:
+                        tasks.start_soon(beside, service, url)
+                    async for number in signals:
+                        if number != signal.SIGHUP:
+                            break
+                        tasks.start_soon(service.reload)
+                    log.info("stopping")
+                    tasks.cancel_scope.cancel()
+    return FINE
+
+
+async def demo(listen: str | None, pace: float) -> int:
+    fleet = sample_fleet()
+
+    async def narrate(service: Service, url: str) -> None:
+        while not (service.ready and all(entry.track.current for entry in service.fleet.entries.values())):
+            await anyio.sleep(0.05)
+        say(f"mcpwatch is watching {len(fleet)} sample servers. Open {url}/ (metrics: {url}/metrics).")
+        say(f"The admin token for Approve and Read now is: {_DEMO_TOKEN}. Stop with Ctrl-C.")
+        await anyio.sleep(pace)
+        for text, name in story(fleet):
+            say(f"\N{BULLET} {text}")
+            say(f"  Look at {url}/servers/{name}" if name else f"  Look at {url}/?state=failing")
+            await anyio.sleep(pace)
+        say(f"That is all that goes wrong. In another terminal, try: mcpwatch diff notes -c {service.config.path}")
+
+    with tempfile.TemporaryDirectory(prefix="mcpwatch-demo-") as folder, web.bind(("127.0.0.1", 0)) as listener:
+        base = web.url_of(listener, tls=False)
+        servers = [{"name": name, "url": f"{base}/{name}/mcp"} for name in fleet]
+        settings = {
+            "admin_token_file": "token",
+            "second_reader": False,
+            "defaults": {"interval": min(pace / 4, 2), "timeout": 5},
+        }
+        Path(folder, "token").write_text(_DEMO_TOKEN)
+        Path(folder, "demo.yaml").write_text(jsontext.dumps(settings | {"servers": servers}, indent=2))
+        async with web.serve(fleet_app(fleet), listener):
+            return await run(Flags(Path(folder, "demo.yaml"), listen=listen), narrate)
+
+
+async def check_config(path: Path | None, web_config: Path | None) -> int:
+    """Also reads the pins and the files of sources, but fetches nothing and runs nothing."""
+    if path is None:
+        raise UserError("name the file to check, with -c FILE.")
+    config, problems, listed = load_config(path), [], 0
+    web.Gate(web_config)
+    pins = read_pins(config.pins) if config.pins else {}
+    for source in config.sources:
+        if source.place.path:
+            feed = Feed(replace(source, allow_commands=False))
+            await feed.refresh(Network(), 0, 0)
+            listed += len(feed.servers)
+            problems += [f"source {source.name}: {feed.error}"] if feed.error else []
+            for server in [server for server in feed.servers if server.skip][:20]:
+                if not (source.allow_commands and server.skip is Skip.COMMANDS_NOT_ALLOWED):
+                    remark(f"{server.name} will be skipped ({server.skip}): {server.skip_detail}")
+    if problems:
+        raise UserError("\n".join(problems))
+    counts = [counted(len(config.servers) + listed, "server")]
+    counts += [
+        counted(len(items), noun)
+        for items, noun in ((config.sources, "source"), (config.peers, "peer"), (pins, "pin"))
+        if items
+    ]
+    say(f"{path} is valid: {', '.join(counts)}")
+    return FINE

@@ -1,0 +1,77 @@
+"""What commands print. All text passes through `printable`, so nothing a server says can act on a terminal."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from mcpwatch import jsontext
+from mcpwatch.drift import value_diff
+from mcpwatch.masking import printable, shorten
+from mcpwatch.model import Change, Json
+
+_COLOURS = {"critical": "1;31", "lost": "31", "down": "31", "differs": "31", "only_they_read": "31", "-": "31;9"}
+_COLOURS |= {"warning": "33", "suspect": "33", "stale": "33", "up": "32", "ok": "32", "same": "32", "+": "32;4"}
+_BRACKETS = {"-": "[-{}-]", "+": "{{+{}+}}", "=": "{}"}
+_WIDEST_COLUMN = 60
+
+
+def _coloured() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _paint(text: str, meaning: str) -> str:
+    return f"\x1b[{_COLOURS[meaning]}m{text}\x1b[0m" if meaning in _COLOURS and _coloured() else text
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def remark(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def emit(value: Json) -> None:
+    print(jsontext.dumps(value), flush=True)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Nothing is cut short: a name must stay whole to be copied into the next command."""
+    cells = [list(heading), *([printable("-" if cell is None else str(cell)) for cell in row] for row in rows)]
+    widths = [max(len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (_paint(cell, cell) + " " * (width - len(cell)) for cell, width in zip(row, widths, strict=True))
+        print("  ".join(padded).rstrip())
+
+
+def show_changes(changes: Iterable[Change]) -> None:
+    for change in changes:
+        level = "capture" if change.capture else change.level
+        place = " ".join(part for part in (change.tool, change.path) if part)
+        print(f"{_paint(level, level)}  {printable(shorten(place, 300))}")
+        say(f"  {change.why}")
+        runs = [(op, printable(text, multiline=True)) for op, text in value_diff(change.old, change.new)]
+        text = "".join(_paint(text, op) if _coloured() else _BRACKETS[op].format(text) for op, text in runs)
+        # The bar keeps a server's line breaks from passing for our own output.
+        print("\n".join(f"  | {line}" for line in text.split("\n")))
+
+
+@contextlib.contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """A bar on stderr, if that is a terminal and the job is long."""
+    if not sys.stderr.isatty() or (total is not None and total < 10):
+        yield lambda _: None
+        return
+    from rich import progress as rich
+    from rich.console import Console
+
+    text = rich.TextColumn("{task.description}", markup=False)
+    columns = text, rich.BarColumn(), rich.MofNCompleteColumn(), rich.TimeElapsedColumn()
+    with rich.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(printable(label), total=total)
+        yield lambda count: bar.advance(task, count)

@@ -1,0 +1,158 @@
+"""`probe`: read once, store nothing, and hold each pinned server against its pin."""
+
+import time
+from collections import Counter
+
+from mcpwatch import drift
+from mcpwatch.cli import output
+from mcpwatch.cli.launch import DRIFT, FINE, UNREADABLE
+from mcpwatch.cli.live import Choice, Chosen, choose
+from mcpwatch.digests import both_digests, surface_id
+from mcpwatch.drift.surfaces import find_volatile
+from mcpwatch.model import (
+    Change,
+    Failure,
+    Json,
+    Reading,
+    Reason,
+    Server,
+    Skip,
+    Snapshot,
+    Success,
+    UserError,
+    matters,
+    to_json,
+)
+from mcpwatch.records import Pin, read_pins
+from mcpwatch.watch.once import visit_each
+from mcpwatch.watch.views import capture_json, change_json
+
+_HEADING = ("SERVER", "RESULT", "ERA", "VERSION", "TRANSPORT", "FALLBACK", "TOOLS", "DIGEST")
+
+
+async def probe(choice: Choice, as_json: bool) -> int:
+    chosen = await choose(choice)
+    pins = _pins(chosen)
+    rows: dict[str, tuple[object, ...]] = {}
+    details: dict[str, str] = {}
+    drifts: dict[str, list[Change]] = {}
+    tally: Counter[str] = Counter()
+
+    def report(server: Server, reading: Reading | None, changes: list[Change] | None = None) -> None:
+        line = _line(server, reading, changes)
+        tally["skipped" if line["skipped"] and server.name not in pins else "read" if line["ok"] else "failed"] += 1
+        tally["drifted"] += matters(line["level"])
+        if as_json:
+            output.emit(line)
+            return
+        way = [(line["capture"] or {}).get(key) for key in ("era", "protocol_version", "transport")]
+        result = "ok" if line["ok"] else "skipped" if line["skipped"] else line["reason"]
+        rows[server.name] = (
+            server.name,
+            result,
+            *way,
+            line["fallback"],
+            len(line["tools"]) if line["ok"] else None,
+            line["digest"],
+        )
+        if line["detail"] and server.skip is not Skip.NO_REMOTE:
+            details[server.name] = line["detail"]
+        if changes:
+            drifts[server.name] = changes
+
+    async def visit(server: Server) -> Failure | None:
+        reading = await chosen.reader.read(server)
+        outcome, pin = reading.outcome, pins.get(server.name)
+        report(
+            server,
+            reading,
+            await _against_pin(chosen, server, outcome, pin) if pin and isinstance(outcome, Success) else None,
+        )
+        advance(1)
+        return outcome if isinstance(outcome, Failure) else None
+
+    readable = [server for server in chosen.servers if not server.skip]
+    with output.progress("Reading", len(readable)) as advance:
+        await visit_each(readable, chosen.config.concurrency, visit)
+    for server in chosen.servers:
+        if server.skip:
+            report(server, None)
+    if not as_json:
+        _show(chosen.servers, rows, details, drifts)
+    if len(chosen.servers) != 1 or tally["drifted"]:
+        output.remark(
+            ", ".join(
+                f"{tally[key]:,} {key}"
+                for key in ("read", "failed", "skipped", "drifted")
+                if tally[key] or key == "read"
+            )
+        )
+    if pins and (unpinned := [server.name for server in readable if server.name not in pins]):
+        output.remark(
+            f"{output.counted(len(unpinned), 'server')} not pinned, and so not checked for drift: "
+            f"{', '.join(unpinned[:10])}"
+        )
+    nothing_read = bool(choice.targets) and bool(tally["skipped"])
+    return UNREADABLE if tally["failed"] or nothing_read or not chosen.whole else DRIFT if tally["drifted"] else FINE
+
+
+def _pins(chosen: Chosen) -> dict[str, Pin]:
+    path = chosen.config.pins
+    if path is None or chosen.config.named_on_command_line:
+        return {}
+    if not path.exists():
+        raise UserError(
+            f"{path}: the pins file is missing, so nothing can be checked against it. Run `mcpwatch pin` first."
+        )
+    return read_pins(path)
+
+
+async def _against_pin(chosen: Chosen, server: Server, read: Success, pin: Pin) -> list[Change]:
+    old, new = pin.snapshot(0), Snapshot(surface_id(read.surface), read.capture, time.time())
+    surfaces, policy = {old.surface: pin.surface, new.surface: read.surface}, server.settings.policy
+    changes = drift.changes_between(old, new, surfaces, policy)
+    # As in the daemon, a second read shows which values are new at every read.
+    if matters(drift.worst(changes)) and isinstance(again := (await chosen.reader.read(server)).outcome, Success):
+        changes = drift.changes_between(
+            old, new, surfaces, policy, find_volatile(pin.surface, read.surface, again.surface)
+        )
+    return changes
+
+
+def _line(server: Server, reading: Reading | None, changes: list[Change] | None) -> Json:
+    outcome = reading.outcome if reading else None
+    read, failure = (outcome, None) if isinstance(outcome, Success) else (None, outcome)
+    digest, extras = both_digests(read.surface.tools) if read else (None, None)
+    return {
+        "server": server.name,
+        "ok": read is not None,
+        "reason": failure and failure.reason,
+        "detail": failure.detail if failure else server.skip_detail or None,
+        "skipped": Skip.ROBOTS if failure and failure.reason is Reason.ROBOTS else server.skip,
+        "fallback": read and read.fallback,
+        "capture": capture_json(read.capture if read else None),
+        "digest": digest,
+        "extras_digest": extras,
+        "tools": read and read.surface.tools,
+        "prompts": read and read.surface.prompts,
+        "instructions": read and read.surface.instructions,
+        "seconds": reading and round(reading.duration, 3),
+        "exchanges": failure and to_json(failure.exchanges),
+        "level": drift.worst(changes or []),
+        "changes": changes and [change_json(change) for change in changes],
+    }
+
+
+def _show(
+    servers: list[Server], rows: dict[str, tuple[object, ...]], details: dict[str, str], drifts: dict[str, list[Change]]
+) -> None:
+    names = [server.name for server in servers]
+    output.table(_HEADING, (rows[name] for name in names))
+    if details:
+        output.say()
+    for name in filter(details.__contains__, names):
+        output.say(f"{name}: {details[name]}")
+    for name in filter(drifts.__contains__, names):
+        output.say()
+        output.say(f"{name} differs from its pin:")
+        output.show_changes(drifts[name])

@@ -1,0 +1,159 @@
+"""`diff`, `approve` and `pin`: looking at a drift, and settling it."""
+
+import contextlib
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from mcpwatch import drift
+from mcpwatch.cli import output
+from mcpwatch.cli.launch import DRIFT, FINE, UNREADABLE
+from mcpwatch.cli.live import Choice, choose, read_each
+from mcpwatch.cli.stored import Where, local_user, open_stored
+from mcpwatch.config import load_config
+from mcpwatch.drift.capture import fill
+from mcpwatch.masking import printable, shorten
+from mcpwatch.model import Policy, Reading, Record, Server, Snapshot, Success, UserError, matters
+from mcpwatch.records import Pin, read_pins, read_saved, write_pins
+from mcpwatch.store import daemon_is_running, open_database
+from mcpwatch.times import moment
+from mcpwatch.watch import baselines, views
+
+
+async def diff_files(old: Path, new: Path, as_json: bool) -> int:
+    sides = {}
+    for side, path in (("old", old), ("new", new)):
+        surface, version, whole = read_saved(path)
+        if not whole:
+            raise UserError(
+                f"{path}: this is one page of a longer list (it has a nextCursor). Save it with `mcpwatch "
+                "probe --json`."
+            )
+        sides[side] = Pin(surface, version)
+    snapshots = [Snapshot(side, pin.snapshot(0).capture, 0) for side, pin in sides.items()]
+    changes = drift.changes_between(
+        snapshots[0], snapshots[1], {side: pin.surface for side, pin in sides.items()}, Policy()
+    )
+    review = drift.Review(changes)
+    if as_json:
+        output.emit(views.review_json(review))
+    else:
+        output.show_changes(changes)
+        output.say(
+            f"{output.counted(len(changes), 'change')}, at worst {review.level or 'info'}." if changes else "No change."
+        )
+    return DRIFT if matters(review.level) else FINE
+
+
+async def diff(where: Where, name: str, as_json: bool) -> int:
+    async with open_stored(where) as stored:
+        record = await stored.record(name, _configured_policy(where, name))
+        review, _ = await baselines.review_of(record, stored.surface, await stored.database.history(name), stored.now)
+    if as_json:
+        output.emit({"server": name} | views.review_json(review))
+    if review.surface is None:
+        output.remark(f"{name} has never been read completely. `mcpwatch status` says why.")
+        return UNREADABLE
+    if not as_json:
+        _show(where, record, review)
+    if record.health.failures:
+        output.remark(f"{name} cannot be read at present. This is as of {moment(record.health.last_success)}.")
+    return DRIFT if matters(review.level) else FINE
+
+
+def _configured_policy(where: Where, name: str) -> Policy | None:
+    """Lets a new ignore rule be tried with no daemon running. Without the servers' secrets, the stored rules stand."""
+    with contextlib.suppress(UserError):
+        servers = load_config(where.config).servers if where.config else ()
+        return next((server.settings.policy for server in servers if server.name == name), None)
+    return None
+
+
+def _show(where: Where, record: Record, review: drift.Review) -> None:
+    surface = (review.surface or "")[: views.SHORT_ID]
+    output.say(f"{record.name}: {f'{review.level} drift' if review.level else 'no drift'}, surface {surface}")
+    if review.cause:
+        output.say(f"Its {review.cause} settings have changed since the baseline was read, which may be the cause.")
+    if review.changes:
+        output.say()
+        output.show_changes(review.changes)
+    for hold, changes in review.held:
+        output.say()
+        output.say(f"Undone or followed at {moment(hold.since)}, and shown until {moment(hold.until)}:")
+        output.show_changes(changes)
+    if review.suggestions:
+        output.say()
+        output.say("This change keeps coming back. If it is noise, add this to the server's configuration:")
+        for line in ("ignore:", *(f"  {views.rule_yaml(rule)}" for rule in review.suggestions)):
+            output.say(f"  {line}")
+    if review.level:
+        flags = [
+            *(["-c", str(where.config)] if where.config else []),
+            *(["--database", str(where.database)] if where.database else []),
+        ]
+        words = ["pin", record.name] if record.track.pin else ["approve", record.name, "--surface", surface]
+        output.say()
+        output.say(f"To accept it: {shlex.join(['mcpwatch', *words, *flags])}")
+
+
+async def approve(
+    where: Where, name: str, surface: str | None, who: str | None, note: str | None, as_json: bool
+) -> int:
+    async with open_stored(where, write=True) as stored:
+        record = await stored.record(name)
+        who, note = shorten(printable(who or local_user()), 100), note and shorten(printable(note), 1000)
+        event = baselines.approval(record, surface, who, note, stored.now)
+        await stored.database.put_surfaces({key: await stored.surface(key) for key in event.surfaces()})
+        await stored.database.add_events([(name, event)], pending=True)
+    line = views.event_json(event)
+    if as_json:
+        output.emit({"server": name} | line)
+    else:
+        output.say(f"{name}: {event.summary}. The baseline is now surface {line['new_surface']}.")
+    return FINE
+
+
+async def pin(where: Where, names: Sequence[str]) -> int:
+    """A running daemon's surfaces are the ones that `diff` showed. Without a daemon, the servers are read now."""
+    database, path = where.paths()
+    if path is None:
+        raise UserError(
+            "name a configuration with -c FILE, and in it the pins file, such as `pins: mcpwatch.pins.json`."
+        )
+    before = read_pins(path)
+    chosen = await choose(Choice(where.config, names), registries=False)
+    servers = [server for server in chosen.servers if names or not server.skip]
+    current = await _stored_pins(database, servers) if daemon_is_running(database) else {}
+    failures: dict[str, str] = {server.name: server.skip_detail for server in servers if server.skip}
+
+    def take(server: Server, reading: Reading) -> None:
+        if isinstance(read := reading.outcome, Success):
+            last = before[server.name].surface if server.name in before else None
+            current[server.name] = Pin(fill(read.surface, last), read.capture.protocol_version)
+        else:
+            failures[server.name] = f"{read.reason}: {read.detail}"
+
+    await read_each(chosen, [server for server in servers if server.name not in current and not server.skip], take)
+    if database.exists():
+        current |= await _stored_pins(database, [server for server in servers if server.name in failures])
+    if current:
+        write_pins(path, before | current)
+    for name in [server.name for server in servers]:
+        if name in failures:
+            fate = "its last stored surface was pinned" if name in current else "it was not pinned"
+            output.remark(f"{name} cannot be read, so {fate} ({failures[name]})")
+        if name in current:
+            fate = "new" if name not in before else "unchanged" if before[name].key == current[name].key else "changed"
+            output.say(f"{name}: {output.counted(len(current[name].surface.tools), 'tool')} pinned, {fate}")
+    output.remark(f"{path} holds {output.counted(len(before | current), 'pin')}.")
+    return UNREADABLE if failures.keys() - current.keys() or not chosen.whole else FINE
+
+
+async def _stored_pins(path: Path, servers: Sequence[Server]) -> dict[str, Pin]:
+    pins = {}
+    async with open_database(path) as database:
+        for server in servers:
+            record = await database.record(server.name)
+            if record and (current := record.track.current) and current.capture:
+                pins[server.name] = Pin(await database.surface(current.surface), current.capture.protocol_version)
+    return pins

@@ -1,0 +1,62 @@
+"""`export`, `import` and `backup`."""
+
+import contextlib
+import socket
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from mcpwatch import store
+from mcpwatch.cli import output
+from mcpwatch.cli.launch import FINE
+from mcpwatch.cli.stored import Where, local_user
+from mcpwatch.model import UserError
+from mcpwatch.records import read_export
+from mcpwatch.textfile import replacing
+from mcpwatch.watch import Shard
+from mcpwatch.watch.transfer import Importer, export_lines
+
+_FATES = {
+    "imported": "imported",
+    "unchanged": "the same already",
+    "pinned": "left because pinned",
+    "approved_since": "left because approved here since",
+    "no_baseline": "without a baseline",
+}
+
+
+async def export(where: Where, target: Path | None) -> int:
+    path = where.paths()[0]
+    if target and target.resolve() == path.resolve():
+        raise UserError(f"{target}: this is the database itself. Choose another name.")
+    async with store.open_database(path) as database:
+        with replacing(target) if target else contextlib.nullcontext(sys.stdout) as file:
+            async for line in export_lines(database, time.time()):
+                file.write(line)
+            file.flush()
+    return FINE
+
+
+async def import_(where: Where, source: Path, shard_text: str | None, as_json: bool) -> int:
+    shard = Shard.parse(shard_text, socket.gethostname()) if shard_text else Shard()
+    if source.exists() and not source.is_file():
+        raise UserError(f"{source}: this must be a regular file, since it is read twice.")
+    # The whole file is checked before the database is touched.
+    names = {exported.name for exported in read_export(source)}
+    async with store.open_database(where.paths()[0], write=True, create=True) as database:
+        records = [record async for record in database.records()]
+        importer = Importer(database, records, local_user(), source.name, time.time())
+        fates = [await importer.take(exported, names) for exported in read_export(source) if shard.has(exported.name)]
+    for name, fate in fates if as_json else ():
+        output.emit({"server": name, "result": fate})
+    tally = Counter(fate for _, fate in fates)
+    counts = ", ".join(f"{tally[fate]:,} {text}" for fate, text in _FATES.items() if tally[fate] or fate == "imported")
+    (output.remark if as_json else output.say)(f"Baselines of {output.counted(len(fates), 'server')}: {counts}.")
+    return FINE
+
+
+async def backup(where: Where, target: Path) -> int:
+    await store.backup(where.paths()[0], target)
+    output.say(f"Wrote {target} ({target.stat().st_size:,} bytes).")
+    return FINE

@@ -1,0 +1,135 @@
+"""The pages. They need no script, and their links are relative, so they work under any path of a proxy."""
+
+import functools
+import re
+from pathlib import Path
+from urllib.parse import quote, urlencode
+
+import anyio
+import jinja2
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from mcpwatch import __version__, jsontext
+from mcpwatch.drift import value_diff
+from mcpwatch.masking import HIDDEN, printable, shorten
+from mcpwatch.model import IgnoreRule, Json, name_of
+from mcpwatch.shipped import shipped
+from mcpwatch.times import ago, parse_moment
+from mcpwatch.watch import Service, views
+from mcpwatch.web import admin, queries
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_HIDDEN = re.compile(f"[{HIDDEN}\r]")
+_TAG_CHARACTERS = re.compile("[\U000e0020-\U000e007e]+")
+_NOTICES = {"approve": "Approved. This surface is now the baseline.", "read": "A read is queued. Reload in a moment."}
+
+
+def visible(text: object) -> Markup:
+    """Escaped, with every hidden character shown. Tag characters spell ASCII, so they are shown as that."""
+    html = str(escape(text))
+    html = _TAG_CHARACTERS.sub(
+        lambda run: f"<mark>hidden: {escape(''.join(chr(ord(c) - 0xE0000) for c in run[0]))}</mark>", html
+    )
+    return Markup(_HIDDEN.sub(lambda found: f"<mark>U+{ord(found[0]):04X}</mark>", html))
+
+
+def _finalize(value: object) -> object:
+    """No template can forget: whatever is not already markup has its hidden characters spelled out."""
+    return printable(value, multiline=True) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+class Pages:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._jinja = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(_TEMPLATES),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            finalize=_finalize,
+            auto_reload=False,
+        )
+        self._jinja.filters |= {
+            "visible": visible,
+            "shorten": shorten,
+            "segment": lambda name: quote(name, safe="", errors="replace"),
+            "ago": lambda text: ago(parse_moment(text), service.fleet.clock.wall()),
+            "number": "{:,}".format,
+            "pretty": lambda value: jsontext.dumps(value, indent=2, ascii_only=False),
+            "name_of": name_of,
+            "rule": lambda rule: views.rule_yaml(IgnoreRule(**rule)),
+        }
+        self._jinja.globals |= {"value_diff": value_diff, "version": __version__}
+        self.routes = [
+            Route("/", self._overview),
+            Route("/style.css", self._style),
+            Route("/runbook", self._runbook),
+            Route("/servers/{name:path}", self._server),
+            Route("/servers/{name:path}", self._act, methods=["POST"]),
+        ]
+
+    def error(self, request: Request, error: HTTPException) -> Response:
+        close = error.close if isinstance(error, queries.UnknownServer) else []
+        text = "There is no server of that name." if close else error.detail[:1].upper() + error.detail[1:]
+        back = request.path_params.get("name") if request.method == "POST" and error.status_code != 404 else None
+        page = self._render(
+            "error.html",
+            request,
+            status=error.status_code,
+            text=text if close or not back else error.detail,
+            close=close,
+            back=back,
+        )
+        return HTMLResponse(page, error.status_code, error.headers)
+
+    def _render(self, template: str, request: Request, **values: Json) -> str:
+        root = "../" * (request.scope["raw_path"].count(b"/") - 1) or "./"
+        return self._jinja.get_template(template).render(root=root, **values)
+
+    async def _overview(self, request: Request) -> Response:
+        query = {key: request.query_params.get(key, "") for key in ("q", "state", "group", "per_page")}
+
+        def link(**changed: object) -> str:
+            return "?" + urlencode({key: value for key, value in (query | changed).items() if value})
+
+        listing = queries.server_list(self._service, request.query_params)
+        summary = queries.summary(self._service)
+        return HTMLResponse(
+            self._render("overview.html", request, summary=summary, listing=listing, query=query, link=link)
+        )
+
+    async def _server(self, request: Request) -> Response:
+        entry = await queries.entry_named(self._service, request.path_params["name"])
+        render = functools.partial(
+            self._render,
+            server=await queries.server_detail(self._service, entry, request.query_params),
+            admin=self._service.config.admin_token_file is not None,
+            user=request.scope["user"],
+            notice=_NOTICES.get(request.query_params.get("done", "")),
+        )
+        return HTMLResponse(await anyio.to_thread.run_sync(render, "server.html", request))
+
+    async def _act(self, request: Request) -> Response:
+        fields = await admin.authorized_fields(request, self._service.config)
+        entry = await queries.entry_named(self._service, request.path_params["name"])
+        if (action := fields.get("action")) == "approve":
+            await admin.approve(self._service, entry, request, fields)
+        elif action == "read":
+            admin.read_now(self._service, entry)
+        else:
+            raise HTTPException(400, "`action` must be approve or read.")
+        return RedirectResponse(f"?done={action}", 303)
+
+    async def _style(self, request: Request) -> Response:
+        return Response((_TEMPLATES / "style.css").read_bytes(), media_type="text/css")
+
+    async def _runbook(self, request: Request) -> Response:
+        html = MarkdownIt("commonmark").enable("table").render((shipped("alerts") / "runbook.md").read_text("utf-8"))
+        html = re.sub(r"<h2>(\w+)</h2>", lambda found: f'<h2 id="{found[1].lower()}">{found[1]}</h2>', html)
+        return HTMLResponse(self._render("runbook.html", request, body=Markup(html)))

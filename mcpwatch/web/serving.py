@@ -1,0 +1,70 @@
+"""The listening socket and the HTTP server on it."""
+
+import contextlib
+import socket
+import ssl
+from collections.abc import AsyncIterator, Iterator
+
+import anyio
+import uvicorn
+from starlette.types import ASGIApp
+
+from mcpwatch.model import UserError
+
+_GRACE_SECONDS = 2
+
+
+class _Server(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The daemon handles them.
+
+
+def bind(address: tuple[str, int]) -> socket.socket:
+    """An empty host means every interface."""
+    host, port = address
+    both = not host and socket.has_dualstack_ipv6()
+    try:
+        family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+        listener = socket.create_server(address, family=family, dualstack_ipv6=both, backlog=1024)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise UserError(f"cannot listen on {host}:{port}: {cause}. Choose another address with --listen.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket, *, tls: bool) -> str:
+    host, port = listener.getsockname()[:2]
+    host = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    return f"{'https' if tls else 'http'}://{host}:{port}"
+
+
+@contextlib.asynccontextmanager
+async def serve(app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext | None = None) -> AsyncIterator[None]:
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    config.load()
+    config.ssl = tls
+    server = _Server(config)
+
+    async def run() -> None:
+        with anyio.CancelScope(shield=True):
+            await server.serve([listener])
+            if not server.started or server.servers[0].is_serving():  # Told to stop while it was starting.
+                await server.shutdown([listener])
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(run)
+        try:
+            yield
+        finally:
+            server.should_exit = True

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, which keeps --help quick."""
 
+import re
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -26,6 +27,11 @@ class LogLevel(StrEnum):
 class LogFormat(StrEnum):
     LOGFMT = "logfmt"
     JSON = "json"
+
+
+class PageOn(StrEnum):
+    WARNING = "warning"
+    CRITICAL = "critical"
 
 
 _CONFIG_FLAGS = ("-c", "--config", "--config.file")
@@ -336,9 +342,15 @@ def backup(
 
 
 @app.command()
-def rules() -> None:
+def rules(
+    page_on: Annotated[PageOn, Option(help="The lowest level of drift that pages.")] = PageOn.WARNING,
+    job: Annotated[str, Option(metavar="NAME", help="The scrape job's name.")] = "mcpwatch",
+) -> None:
     """Print the Prometheus recording and alert rules."""
-    sys.stdout.write((shipped("alerts") / "mcpwatch.rules.yml").read_text("utf-8"))
+    if not re.fullmatch(r"[\w./-]+", job):
+        raise UserError("--job: use letters, digits, and the signs _ . / -")
+    text = (shipped("alerts") / "mcpwatch.rules.yml").read_text("utf-8").replace('job="mcpwatch"', f'job="{job}"')
+    sys.stdout.write(text.replace("expr: vector(1)\n", "expr: vector(0)\n") if page_on is PageOn.CRITICAL else text)
 
 
 @app.command()

@@ -148,8 +148,8 @@ class _Loader:
             for at, entry, used in self._sections(SourceSection, "sources", root.sources)
         ]
         peers = [(at, self._peer(entry, used)) for at, entry, used in self._sections(PeerSection, "peers", root.peers)]
-        for named in (servers, sources, peers):
-            self._check_unique([(at, item.name) for at, item in named])
+        for items in (servers, sources, peers):
+            self._check_unique([(at, item.name) for at, item in items])
         groups = {server.group for _, server in servers}
         for at, source in sources:
             if source.name in groups:

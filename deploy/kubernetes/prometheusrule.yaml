@@ -1,0 +1,618 @@
+# Generated from alerts/mcpwatch.rules.yml by `make generate`.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: mcpwatch
+spec:
+  # Recording and alert rules for mcpwatch. They expect the scrape job "mcpwatch"; `mcpwatch rules --job NAME` sets another.
+  # severity: critical is a page, and warning a ticket. runbook.md explains each alert.
+  #
+  # Replicas watch the same servers and shards different ones, so counts take max by shard and then sum.
+  # It is one group because the order matters: later rules read what earlier ones have just recorded.
+  groups:
+    - name: mcpwatch
+      rules:
+        # THE SWITCH. With 0 in place of 1, only critical drift pages, and warning drift is a ticket.
+        - record: job:mcpwatch_warning_drift_pages:bool
+          expr: vector(1)
+
+        # Where alerts link to. It outlives the exporter, whose absence needs a link too.
+        - record: job:mcpwatch_links:info
+          expr: |
+            topk(1, max by (external_url, grafana_url, runbook_url) (mcpwatch_links_info{job="mcpwatch"}))
+            or on () topk(1, last_over_time(job:mcpwatch_links:info[1h]))
+            or on () label_replace(label_replace(label_replace(vector(1),
+              "external_url", "http://localhost:19728", "", ""),
+              "runbook_url", "http://localhost:19728/runbook", "", ""),
+              "grafana_url", "http://localhost:3000", "", "")
+
+        # Multiplying by this gives a group's alert the labels that all of its servers share, for routing.
+        - record: group:mcpwatch_labels:info
+          expr: |
+            topk by (group) (1,
+              max without (instance, pod, replica, shard) (mcpwatch_group_info{job="mcpwatch"})
+              or on (group) group without (instance, pod, replica, shard, state) (mcpwatch_servers{job="mcpwatch"})
+            )
+
+        # ---- Counts ----
+
+        - record: group_state:mcpwatch_servers:sum
+          expr: sum by (group, state) (max by (group, shard, state) (mcpwatch_servers{job="mcpwatch"}))
+        - record: group:mcpwatch_watched:sum
+          expr: |
+            sum by (group) (max by (group, shard) (sum without (state) (mcpwatch_servers{job="mcpwatch", state!="skipped"})))
+        - record: group:mcpwatch_missing:sum
+          expr: |
+            sum by (group) (max by (group, shard) (sum without (state) (mcpwatch_servers{job="mcpwatch", state=~"lost|stale"})))
+        - record: group:mcpwatch_read_24h:sum
+          expr: sum by (group) (max by (group, shard) (mcpwatch_servers_read{job="mcpwatch", window="24h"}))
+        - record: group:mcpwatch_tried:sum
+          expr: |
+            sum by (group) (max by (group, shard) (
+              sum without (state) (mcpwatch_servers{job="mcpwatch", state!~"skipped|pending"})
+            ))
+        - record: group_reason:mcpwatch_failing:sum
+          expr: |
+            sum by (group, reason) (max by (group, shard, reason) (sum without (state) (mcpwatch_servers_failing{job="mcpwatch"})))
+        - record: group_reason:mcpwatch_fallback:sum
+          expr: sum by (group, reason) (max by (group, shard, reason) (mcpwatch_servers_fallback{job="mcpwatch"}))
+        - record: group_era:mcpwatch_protocol:sum
+          expr: |
+            sum by (group, era) (max by (group, shard, era) (sum without (version) (mcpwatch_servers_protocol{job="mcpwatch"})))
+
+        # ---- Coverage ----
+
+        # The share of a group that is usually lost or stale: the average of the last day, outages left out.
+        # It stands still during an outage, which can therefore never become the usual. It is 0 under 100 servers.
+        - record: group:mcpwatch_usually_missing:ratio
+          expr: |
+            (
+              (
+                last_over_time(group:mcpwatch_usually_missing:ratio[3d])
+                and last_over_time(group:mcpwatch_outage:bool[3d]) == 1
+              )
+              or avg_over_time(group:mcpwatch_missing_outside_outages:ratio[1d])
+              or last_over_time(group:mcpwatch_usually_missing:ratio[3d])
+              or group:mcpwatch_missing:sum / (group:mcpwatch_watched:sum > 0)
+            ) * (group:mcpwatch_watched:sum >= bool 100)
+        - record: group:mcpwatch_missing_beyond_usual:sum
+          expr: group:mcpwatch_missing:sum - round(group:mcpwatch_usually_missing:ratio * group:mcpwatch_watched:sum)
+        # An outage starts at 2% and lasts until it is under 1%, so that one near the line does not flap.
+        - record: group:mcpwatch_outage:bool
+          expr: |
+            (group:mcpwatch_missing_beyond_usual:sum >= bool 2)
+            * (
+              100 * group:mcpwatch_missing_beyond_usual:sum >= bool group:mcpwatch_watched:sum * (
+                2 - (last_over_time(group:mcpwatch_outage:bool[3d]) or 0 * group:mcpwatch_watched:sum)
+              )
+            )
+        - record: group:mcpwatch_missing_outside_outages:ratio
+          expr: group:mcpwatch_missing:sum / (group:mcpwatch_watched:sum > 0) and group:mcpwatch_outage:bool == 0
+        # The leading reason is the one that has grown most, which on a large list is seldom the most common one.
+        - record: group_reason:mcpwatch_failing_before_outage:sum
+          expr: |
+            (
+              last_over_time(group_reason:mcpwatch_failing_before_outage:sum[1h])
+              and on (group) group:mcpwatch_outage:bool == 1
+            )
+            or group_reason:mcpwatch_failing:sum offset 6h
+            or min_over_time(group_reason:mcpwatch_failing:sum[6h])
+        - record: group_reason:mcpwatch_leading_failure:sum
+          expr: |
+            topk by (group) (1, group_reason:mcpwatch_failing:sum - group_reason:mcpwatch_failing_before_outage:sum > 0)
+            or on (group) topk by (group) (1, group_reason:mcpwatch_failing:sum > 0)
+
+        - alert: McpwatchCoverageDrop
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left () (group:mcpwatch_missing_beyond_usual:sum and group:mcpwatch_outage:bool == 1)
+          for: 5m
+          keep_firing_for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: Servers that could be read no longer can.
+            description: >-
+              {{ $value }} more servers than usual are lost or stale in group {{ $labels.group }}
+              {{- with printf "group:mcpwatch_watched:sum{group=%q}" $labels.group | query }}, out of {{ first . | value }}{{ end }}.
+              {{- with printf "group_reason:mcpwatch_leading_failure:sum{group=%q}" $labels.group | query }}
+              The leading failure reason is {{ first . | label "reason" }} ({{ first . | value }}).{{ end }}
+              {{- with printf "group_state:mcpwatch_servers:sum{group=%q, state='stale'} > 0" $labels.group | query }}
+              {{ first . | value }} are stale: mcpwatch has not tried them in time.{{ end }}
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchcoveragedrop'
+            dashboard_url: &group_dashboard >-
+              {{ query "job:mcpwatch_links:info" | first | label "grafana_url" }}/d/mcpwatch-fleet?var-group={{ urlquery $labels.group }}
+
+        - alert: McpwatchNothingReadable
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left () (
+              group:mcpwatch_watched:sum > 0
+              unless on (group) group_state:mcpwatch_servers:sum{state=~"up|pending"} > 0
+            )
+          for: 5m
+          keep_firing_for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: No server of a group can be read.
+            description: >-
+              0 of {{ $value }} servers in group {{ $labels.group }} can be read.
+              {{- with printf "group_reason:mcpwatch_leading_failure:sum{group=%q}" $labels.group | query }}
+              The leading failure reason is {{ first . | label "reason" }} ({{ first . | value }}).{{ end }}
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchnothingreadable'
+            dashboard_url: *group_dashboard
+
+        # Present for ten minutes when a shard is new, or back after an hour or more. It then needs time to catch up.
+        - record: group:mcpwatch_resumed:info
+          expr: |
+            group by (group) (
+              mcpwatch_servers_read{job="mcpwatch", window="24h"}
+              unless on (group, shard) last_over_time(mcpwatch_servers_read{job="mcpwatch", window="24h"}[1h] offset 10m)
+            )
+        - record: group:mcpwatch_read_24h:avg_days_before
+          expr: round(avg_over_time(group:mcpwatch_read_24h:sum[3d] offset 1d))
+        - record: group:mcpwatch_unread_24h:sum
+          expr: group:mcpwatch_tried:sum - group:mcpwatch_read_24h:sum
+
+        # The unread must have grown too, or taking servers off the watchlist would page.
+        - alert: McpwatchServersReadFell
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left () (
+              group:mcpwatch_read_24h:avg_days_before - group:mcpwatch_read_24h:sum
+                >= clamp_min(group:mcpwatch_read_24h:avg_days_before / 20, 2)
+              and group:mcpwatch_unread_24h:sum - round(avg_over_time(group:mcpwatch_unread_24h:sum[3d] offset 1d))
+                >= clamp_min(group:mcpwatch_read_24h:avg_days_before / 20, 2)
+              unless last_over_time(group:mcpwatch_resumed:info[1d])
+            )
+          for: 30m
+          keep_firing_for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: Fewer servers were read in the last 24 hours than on the days before.
+            description: >-
+              Servers read per day in group {{ $labels.group }} are down by {{ $value }}
+              {{- with printf "group:mcpwatch_read_24h:avg_days_before{group=%q}" $labels.group | query }}, from {{ first . | value }} on the days before{{ end }}.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchserversreadfell'
+            dashboard_url: *group_dashboard
+
+        # ---- Drift ----
+
+        # Looking back five minutes carries a drift across a restart, and an approval still ends it at once.
+        # drift_revision rises with each further change, which makes a new alert and so a new notification.
+        - record: server:mcpwatch_drift:info
+          expr: |
+            max without (instance, pod, replica) (last_over_time(mcpwatch_server_drift{job="mcpwatch", level!="info"}[5m]) == 1)
+            * ignoring (level, on_change, drift_revision) group_left (drift_revision)
+            count_values without () ("drift_revision",
+              max without (instance, pod, replica) (last_over_time(mcpwatch_server_drift_revision{job="mcpwatch"}[5m]))
+            )
+            or ignoring (drift_revision)
+            max without (instance, pod, replica) (last_over_time(mcpwatch_server_drift{job="mcpwatch", level!="info"}[5m]) == 1)
+        # Drifted servers that have no series of their own.
+        - record: group_level:mcpwatch_drift_without_series:sum
+          expr: |
+            sum by (group, level, on_change) (
+              max by (group, shard, level, on_change) (mcpwatch_servers_drifted{job="mcpwatch", level!="info"})
+              or -count by (group, level, on_change) (server:mcpwatch_drift:info)
+            ) > 0
+
+        - alert: McpwatchToolDrift
+          expr: |
+            server:mcpwatch_drift:info{on_change="hold", level="critical"}
+            or server:mcpwatch_drift:info{on_change="hold", level="warning"} and on () job:mcpwatch_warning_drift_pages:bool == 1
+          labels:
+            severity: critical
+          annotations:
+            summary: A server's tools differ from the approved ones.
+            description: &drift >-
+              {{ $labels.server }} has {{ $labels.level }} drift.
+              {{- with printf "max(mcpwatch_server_tools{server=%q})" $labels.server | query }}
+              It now lists {{ first . | value }} tool(s).{{ end }}
+              {{- with printf "max(mcpwatch_server_last_change_timestamp_seconds{server=%q})" $labels.server | query }}
+              It last changed at {{ first . | value | printf "%.0f" | humanizeTimestamp }}.{{ end }}
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchtooldrift'
+            dashboard_url: &server_dashboard >-
+              {{ query "job:mcpwatch_links:info" | first | label "grafana_url" }}/d/mcpwatch-server?var-server={{ urlquery $labels.server }}
+            # The page is on the shard that watches the server.
+            server_url: &server_page >-
+              {{ printf "(mcpwatch_links_info and on (job, instance) mcpwatch_server_state{server=%q}) or on () job:mcpwatch_links:info" $labels.server
+              | query | sortByLabel "instance" | first | label "external_url" }}/servers/{{ urlquery $labels.server | reReplaceAll "\\+" "%20" }}
+
+        - alert: McpwatchGroupDrift
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left () sum by (group) (
+              group_level:mcpwatch_drift_without_series:sum{on_change="hold", level="critical"}
+              or group_level:mcpwatch_drift_without_series:sum{on_change="hold", level="warning"}
+                and on () job:mcpwatch_warning_drift_pages:bool == 1
+            )
+          for: 1m
+          keep_firing_for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: Servers without series of their own have drifted.
+            description: &group_drift "{{ $value }} server(s) in group {{ $labels.group }} have drift to review."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchgroupdrift'
+            dashboard_url: &drift_dashboard >-
+              {{ query "job:mcpwatch_links:info" | first | label "grafana_url" }}/d/mcpwatch-drift?var-group={{ urlquery $labels.group }}
+
+        - alert: McpwatchToolDriftToReview
+          expr: |
+            server:mcpwatch_drift:info{on_change="follow", level="critical"}
+            or server:mcpwatch_drift:info{on_change="hold", level="warning"} and on () job:mcpwatch_warning_drift_pages:bool == 0
+          labels:
+            severity: warning
+          annotations:
+            summary: A server's tools changed in a way that is worth a look.
+            description: *drift
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchtooldrifttoreview'
+            dashboard_url: *server_dashboard
+            server_url: *server_page
+
+        - alert: McpwatchGroupDriftToReview
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left () sum by (group) (
+              group_level:mcpwatch_drift_without_series:sum{on_change="follow", level="critical"}
+              or group_level:mcpwatch_drift_without_series:sum{on_change="hold", level="warning"}
+                and on () job:mcpwatch_warning_drift_pages:bool == 0
+            )
+          for: 1m
+          keep_firing_for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Servers without series of their own changed in a way that is worth a look.
+            description: *group_drift
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchgroupdrifttoreview'
+            dashboard_url: *drift_dashboard
+
+        # ---- mcpwatch itself ----
+
+        - alert: McpwatchDown
+          expr: up{job="mcpwatch"} == 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: mcpwatch cannot be scraped.
+            description: >-
+              {{ $labels.instance }} has failed every scrape for 5 minutes or more, so a change or an outage would go unseen.
+              Look at the end of its log, and at the error on Prometheus's Targets page.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchdown'
+            dashboard_url: &fleet_dashboard >-
+              {{ query "job:mcpwatch_links:info" | first | label "grafana_url" }}/d/mcpwatch-fleet
+
+        - alert: McpwatchAbsent
+          expr: absent(mcpwatch_servers{job="mcpwatch"}) unless on () up{job="mcpwatch"} == 0
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: Prometheus has no mcpwatch to scrape.
+            description: >-
+              The job {{ $labels.job }} has given 0 mcpwatch series for 10 minutes or more.
+              Check that a scrape job of that name exists and finds its target.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchabsent'
+            dashboard_url: *fleet_dashboard
+
+        - alert: McpwatchShardAbsent
+          expr: |
+            max(mcpwatch_shards{job="mcpwatch"}) - count(count by (shard) (mcpwatch_shards{job="mcpwatch"})) > 0
+            unless on () up{job="mcpwatch"} == 0
+          for: 10m
+          labels:
+            severity: critical
+          annotations:
+            summary: A part of the watchlist has no mcpwatch.
+            description: "{{ $value }} shard(s) have no target, so their servers are not being watched."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchshardabsent'
+            dashboard_url: *fleet_dashboard
+
+        - alert: McpwatchStalled
+          expr: |
+            mcpwatch_schedule_lag_seconds{job="mcpwatch"} > 600
+            unless on (instance) sum by (instance) (rate(mcpwatch_reads_total{job="mcpwatch"}[10m])) > 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: mcpwatch answers scrapes but has stopped reading.
+            description: >-
+              {{ $labels.instance }} has finished no read in 10 minutes, and its oldest waiting read is {{ humanizeDuration $value }} overdue.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchstalled'
+            dashboard_url: *fleet_dashboard
+
+        - alert: McpwatchFallingBehind
+          expr: mcpwatch_schedule_lag_seconds{job="mcpwatch"} > 3600
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: Reads run late.
+            description: "The oldest waiting read of {{ $labels.instance }} is {{ humanizeDuration $value }} overdue."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchfallingbehind'
+            dashboard_url: *fleet_dashboard
+
+        - alert: McpwatchReloadFailed
+          expr: mcpwatch_config_last_reload_successful{job="mcpwatch"} == 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: An edited configuration was refused.
+            description: >-
+              {{ $labels.instance }} has refused its configuration for 5 minutes or more and runs on the old one. A restart would fail.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchreloadfailed'
+            dashboard_url: *fleet_dashboard
+
+        - alert: McpwatchStoreErrors
+          expr: ceil(increase(mcpwatch_store_errors_total{job="mcpwatch"}[15m])) > 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The database cannot be used.
+            description: >-
+              {{ $labels.instance }} had {{ $value }} database error(s) in 15 minutes. What it cannot write waits in memory.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchstoreerrors'
+            dashboard_url: *fleet_dashboard
+
+        # ---- One server ----
+
+        - alert: McpwatchServerLost
+          expr: max without (instance, pod, replica) (mcpwatch_server_state{job="mcpwatch", state="lost"})
+          for: 10m
+          keep_firing_for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: A server that could be read no longer can.
+            description: &unreadable >-
+              {{ $labels.server }} has failed 2 or more reads in a row
+              {{- with printf "mcpwatch_server_failure{server=%q}" $labels.server | query }}, the latest with {{ first . | label "reason" }}{{ end }}.
+              {{ with printf "time() - max(mcpwatch_server_last_success_timestamp_seconds{server=%q})" $labels.server | query -}}
+              Its last complete read was {{ first . | value | humanizeDuration }} ago.{{ else }}It has never been read.{{ end }}
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchserverlost'
+            dashboard_url: *server_dashboard
+            server_url: *server_page
+
+        - alert: McpwatchServerDown
+          expr: max without (instance, pod, replica) (mcpwatch_server_state{job="mcpwatch", state="down"})
+          for: 10m
+          keep_firing_for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: A server has never been read, or not for a week.
+            description: *unreadable
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchserverdown'
+            dashboard_url: *server_dashboard
+            server_url: *server_page
+
+        - alert: McpwatchProtocolDowngrade
+          expr: |
+            time() - max without (instance, pod, replica) (mcpwatch_server_last_downgrade_timestamp_seconds{job="mcpwatch"}) < 86400
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: A server moved to an older protocol version.
+            description: >-
+              {{ $labels.server }} moved to an older protocol version {{ humanizeDuration $value }} ago
+              {{- with printf "mcpwatch_server_info{server=%q}" $labels.server | query }}, and now speaks {{ first . | label "version" }}{{ end }}.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchprotocoldowngrade'
+            dashboard_url: *server_dashboard
+            server_url: *server_page
+
+        - alert: McpwatchCertificateExpiring
+          expr: |
+            max without (instance, pod, replica) (mcpwatch_server_tls_expiry_timestamp_seconds{job="mcpwatch"}) - time() < 14 * 86400
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: A server's certificate is about to expire.
+            description: >-
+              The certificate of {{ $labels.server }}
+              {{ if gt $value 0.0 }}expires in {{ humanizeDuration $value }}{{ else }}has expired{{ end }}.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchcertificateexpiring'
+            dashboard_url: *server_dashboard
+            server_url: *server_page
+
+        # ---- Shifts since a day ago ----
+
+        # A group is compared with yesterday only if it was then about the same size.
+        - record: group:mcpwatch_comparable:sum
+          expr: |
+            group:mcpwatch_tried:sum > 0
+            and abs(group:mcpwatch_tried:sum - group:mcpwatch_tried:sum offset 1d) <= group:mcpwatch_tried:sum / 10
+            unless last_over_time(group:mcpwatch_resumed:info[1h] offset 1d)
+
+        - alert: McpwatchFailureShift
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left (reason) topk by (group) (1,
+              group_reason:mcpwatch_failing:sum - group_reason:mcpwatch_failing:sum offset 1d
+              >= on (group) group_left () clamp_min(group:mcpwatch_comparable:sum / 50, 3)
+            )
+          for: 30m
+          keep_firing_for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: One failure reason has grown.
+            description: "{{ $value }} more servers in group {{ $labels.group }} fail with {{ $labels.reason }} than a day ago."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchfailureshift'
+            dashboard_url: *group_dashboard
+
+        - alert: McpwatchFallbackShift
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left (reason) topk by (group) (1,
+              group_reason:mcpwatch_fallback:sum{reason!="none"} - group_reason:mcpwatch_fallback:sum offset 1d
+              >= on (group) group_left () clamp_min(group:mcpwatch_comparable:sum / 20, 3)
+              and (
+                group_reason:mcpwatch_fallback:sum / on (group) group_left () group:mcpwatch_tried:sum
+                - group_reason:mcpwatch_fallback:sum offset 1d / on (group) group_left () group:mcpwatch_tried:sum offset 1d
+              ) > 0.04
+            )
+          for: 30m
+          keep_firing_for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: One fallback reason has grown.
+            description: "{{ $value }} more servers in group {{ $labels.group }} fall back with {{ $labels.reason }} than a day ago."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchfallbackshift'
+            dashboard_url: *group_dashboard
+
+        - record: group:mcpwatch_modern:ratio
+          expr: |
+            sum by (group) (group_era:mcpwatch_protocol:sum{era="modern"}) / (sum by (group) (group_era:mcpwatch_protocol:sum) > 0)
+
+        - alert: McpwatchEraShift
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left () (
+              round(100 * (group:mcpwatch_modern:ratio - group:mcpwatch_modern:ratio offset 1d), 0.1)
+              and round(100 * abs(group:mcpwatch_modern:ratio - group:mcpwatch_modern:ratio offset 1d), 0.1)
+                >= clamp_min(150 / group:mcpwatch_comparable:sum, 5)
+            )
+          for: 30m
+          keep_firing_for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: The share of modern servers has moved.
+            description: >-
+              The share of modern servers in group {{ $labels.group }} has moved by {{ printf "%+.1f" $value }} percentage points in a day.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatcherashift'
+            dashboard_url: *group_dashboard
+
+        - alert: McpwatchDowngradeWave
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left () (
+              sum by (group) (max by (group, shard) (mcpwatch_servers_downgraded{job="mcpwatch"}))
+              >= clamp_min(group:mcpwatch_watched:sum / 100, 3)
+            )
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Many servers moved to an older protocol version.
+            description: "{{ $value }} servers in group {{ $labels.group }} moved to an older protocol version within a day."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchdowngradewave'
+            dashboard_url: *group_dashboard
+
+        # ---- The watchlist ----
+
+        # A group that has gone altogether counts too, as long as mcpwatch itself is there.
+        - record: group:mcpwatch_no_longer_watched:sum
+          expr: |
+            (
+              max_over_time(group:mcpwatch_watched:sum[1d])
+              - (group:mcpwatch_watched:sum or 0 * max_over_time(group:mcpwatch_watched:sum[1d]))
+              >= max_over_time(group:mcpwatch_watched:sum[1d]) / 10
+            ) > 0
+            and on () group:mcpwatch_watched:sum
+
+        - alert: McpwatchWatchlistShrank
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left () group:mcpwatch_no_longer_watched:sum
+            or on (group) group:mcpwatch_no_longer_watched:sum
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: A group has become smaller.
+            description: "Group {{ $labels.group }} has {{ $value }} fewer server(s) to read than it had within the last day."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchwatchlistshrank'
+            dashboard_url: *group_dashboard
+
+        - alert: McpwatchWatchlistEmpty
+          expr: group:mcpwatch_labels:info * on (group) group_left () (group:mcpwatch_watched:sum == 0)
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: A group has no server to read.
+            description: "Group {{ $labels.group }} has had 0 servers to read for an hour or more."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchwatchlistempty'
+            dashboard_url: *group_dashboard
+
+        # A source's servers are the group of the same name.
+        - record: group:mcpwatch_stale_source:age_seconds
+          expr: |
+            label_replace(
+              max by (source) (
+                time() - mcpwatch_source_last_success_timestamp_seconds{job="mcpwatch"} and mcpwatch_source_up{job="mcpwatch"} == 0
+                or time() - mcpwatch_source_last_success_timestamp_seconds{job="mcpwatch"} > 2 * mcpwatch_source_refresh_seconds{job="mcpwatch"} + 3600
+              ),
+              "group", "$1", "source", "(.*)"
+            )
+
+        - alert: McpwatchSourceStale
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left (source) group:mcpwatch_stale_source:age_seconds
+            or on (group) group:mcpwatch_stale_source:age_seconds
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            summary: A source of servers cannot be refreshed.
+            description: >-
+              The source {{ $labels.source }}
+              {{ if lt $value 1e9 }}last gave its whole list {{ humanizeDuration $value }} ago, and that list is still in use
+              {{- else }}has never given its whole list{{ end }}.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchsourcestale'
+            dashboard_url: *group_dashboard
+
+        # ---- Second opinions ----
+
+        - alert: McpwatchBlindSpot
+          expr: |
+            group:mcpwatch_labels:info * on (group) group_left () (sum by (group) (max by (group, shard) (mcpwatch_servers_blind_spot{job="mcpwatch"})) > 0)
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The official SDK can read servers that mcpwatch cannot.
+            description: >-
+              The official SDK reads {{ $value }} server(s) in group {{ $labels.group }} that mcpwatch fails on. The fault is mcpwatch's.
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchblindspot'
+            dashboard_url: *group_dashboard
+
+        - alert: McpwatchPeerReadsMore
+          expr: |
+            sum by (peer) (max by (peer, shard) (
+              sum without (verdict, reason) (
+                mcpwatch_peer_servers{job="mcpwatch", verdict="only_they_read"} or -mcpwatch_peer_servers_excused{job="mcpwatch"}
+              )
+            )) > 0
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: Another observer reads servers that mcpwatch fails on.
+            description: "{{ $labels.peer }} read {{ $value }} server(s) on our watchlist that mcpwatch could not."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchpeerreadsmore'
+            dashboard_url: *fleet_dashboard
+
+        - alert: McpwatchPeerKnowsMore
+          expr: sum by (peer) (max by (peer, shard) (mcpwatch_peer_servers_excused{job="mcpwatch", reason="unwatched"})) > 0
+          for: 15m
+          labels:
+            severity: info
+          annotations:
+            summary: Another observer reads servers that are not on the watchlist.
+            description: "{{ $labels.peer }} read {{ $value }} server(s) that mcpwatch does not watch."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchpeerknowsmore'
+            dashboard_url: *fleet_dashboard
+
+        - alert: McpwatchPeerStale
+          expr: min by (peer) (mcpwatch_peer_up{job="mcpwatch"}) == 0
+          for: 1h
+          labels:
+            severity: warning
+          annotations:
+            summary: Another observer's record cannot be had.
+            description: "The record of {{ $labels.peer }} could not be used for 1 hour or more. Its last verdicts stand."
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchpeerstale'
+            dashboard_url: *fleet_dashboard

@@ -1,0 +1,1 @@
+"""Scripts that generate or check committed files."""

@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-UV := $(BIN)/uv pip install --quiet
+UV := $(BIN)/uv pip install --quiet --compile-bytecode
+
+# The tests start the command hundreds of times, and uncached imports would triple the cost of each.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run demo test lint generate bench image
 
@@ -49,7 +52,7 @@ $(BIN)/uv:
 	tests/system-packages
 	for name in py-1.30 py-1.9 heldfast; do \
 	  $(BIN)/uv venv --quiet --clear -p $(BIN)/python .peers/$$name && \
-	  $(UV) --compile-bytecode -p .peers/$$name -r tests/peers/$$name.txt || exit 1; \
+	  $(UV) -p .peers/$$name -r tests/peers/$$name.txt || exit 1; \
 	done
 	mkdir -p .peers/node
 	cp tests/peers/package.json tests/peers/package-lock.json .peers/node/

@@ -13,6 +13,8 @@ _RECURSION_LIMIT = 5000
 def main() -> None:
     from mcpwatch.cli.app import run_command_line
 
+    # httpx imports its own command line if it can, which costs a tenth of a second and several megabytes.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     sys.setrecursionlimit(_RECURSION_LIMIT)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

@@ -17,7 +17,9 @@ def tool_digest(tool: Json) -> str:
     try:
         return "sha256:" + sha256_hex(canonical({"profile": _PROFILE, "tool": kept}))
     except Refused:
-        return _of_lines([f"{_PROFILE}.noncanonical", json.dumps(kept, sort_keys=True, separators=(",", ":"))])
+        return _of_lines(
+            [f"{_PROFILE}.noncanonical", json.dumps(kept, sort_keys=True, separators=(",", ":"), ensure_ascii=False)]
+        )
 
 
 def key_of(name: Json) -> str:

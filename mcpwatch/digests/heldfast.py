@@ -1,6 +1,6 @@
 """heldfast's digest of a tool, as its lockfile and its feed each compute it."""
 
-from mcpwatch.digests.canonical import canonical, object_or_empty, sha256_hex
+from mcpwatch.digests.canonical import Refused, canonical, object_or_empty, sha256_hex
 from mcpwatch.model import Json
 
 
@@ -16,6 +16,9 @@ def fingerprint(tool: Json) -> str:
 
 
 def feed_digest(tool: Json) -> str:
+    if not isinstance(tool, dict):
+        raise Refused("TSD-TOOL")
+
     def either(first: str, second: str) -> Json:
         return tool.get(second) if tool.get(first) is None else tool[first]
 

@@ -107,11 +107,11 @@ class _Comparison:
         key: str | None = None,
     ) -> None:
         breaks = {Side.INPUT: narrows, Side.NEGATED: widens, Side.OUTPUT: breaks_output}[self._side]
-        path = old.path if new.value is ABSENT else new.path
+        path = _place(old, new)
         self._grader.add(path, old.value, new.value, Level.CRITICAL if breaks else Level.WARNING, why, key=key)
 
     def _respelled(self, old: At, new: At, why: str = "the same meaning, spelled differently") -> None:
-        self._grader.respelled(old.path if new.value is ABSENT else new.path, old.value, new.value, why)
+        self._grader.respelled(_place(old, new), old.value, new.value, why)
 
     def _schemas(self, old: At, new: At) -> None:
         a, b = self._old.node(old), self._new.node(new)
@@ -226,7 +226,7 @@ class _Comparison:
                 breaks_output=key in ("type", "$ref"),
             )
         else:
-            path = old.path if new.value is ABSENT else new.path
+            path = _place(old, new)
             self._grader.values(
                 path, old.value, new.value, f"the {self._noun}'s {shorten(key, 40)}", style_of(key), key
             )
@@ -322,7 +322,7 @@ class _Comparison:
             self._later(old, new)
         else:
             # SDK upgrades open and close this without any caller noticing.
-            self._grader.values(old.path if new.value is ABSENT else new.path, old.value, new.value, key, Style.EXACT)
+            self._grader.values(_place(old, new), old.value, new.value, key, Style.EXACT)
 
     def _unions(self, a: Node, b: Node, old_path: str, new_path: str) -> tuple[Node, Node]:
         """Compare the alternatives, and return what stands beside them."""
@@ -362,6 +362,12 @@ class _Comparison:
             ):
                 before, after = (known[path].value if path in known else ABSENT for known in (old, new))
                 self._grader.values(path, before, after, "a definition", key=path.rpartition("/")[2])
+
+
+def _place(old: At, new: At) -> str:
+    """Where a change is reported. What went missing behind a reference is missed where the reference was."""
+    beside = old.path.rpartition("/")[0] == new.path.rpartition("/")[0]
+    return old.path if new.value is ABSENT and (beside or not new.path) else new.path
 
 
 def _members(holder: At) -> dict[str, At]:

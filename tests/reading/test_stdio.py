@@ -1,0 +1,85 @@
+import json
+import sys
+
+import psutil
+import pytest
+
+from mcpwatch.model import Fallback, Limits, Memory
+from tests.support.base import ROOT, read, until
+
+
+def scripted(quirk, *journal):
+    return [sys.executable, "-S", str(ROOT / "tests" / "support" / "stdio_server.py"), quirk, *map(str, journal)]
+
+
+def pids(journal):
+    return [int(line[4:]) for line in journal.read_text().splitlines() if line.startswith("pid ")]
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(
+    ("quirk", "era", "fallback", "processes", "remembered"),
+    [
+        ("modern", "modern", None, 1, False),
+        ("plain", "legacy", "legacy_error", 1, False),
+        ("banner", "legacy", "legacy_error", 1, False),
+        ("stderr", "legacy", "legacy_error", 1, False),
+        ("dies_after_probe", "legacy", "legacy_error", 2, False),
+        ("exits", "legacy", "exited", 2, True),
+        ("silent", "legacy", "silence", 2, True),
+        ("slow_modern", "modern", None, 2, False),
+    ],
+)
+def test_opening(tmp_path, quirk, era, fallback, processes, remembered):
+    outcome = read(scripted(quirk, tmp_path / "journal"), timeout=7)
+    assert (outcome.capture.era, outcome.fallback, outcome.shuns_discovery) == (era, fallback, remembered)
+    assert outcome.surface.tools[0]["name"] == "tides"
+    assert len(pids(tmp_path / "journal")) == processes
+    assert all(map(gone, pids(tmp_path / "journal")))
+
+
+def test_a_remembered_silence_skips_discovery_and_keeps_its_reason(tmp_path):
+    outcome = read(scripted("silent", tmp_path / "journal"), memory=Memory(skip_discovery=Fallback.SILENCE))
+    assert outcome.fallback == "silence"
+    assert "server/discover" not in (tmp_path / "journal").read_text()
+
+
+def test_ping_is_answered(tmp_path):
+    assert read(scripted("ping", tmp_path / "journal")).surface.tools
+    assert json.loads((tmp_path / "journal").read_text().splitlines()[-1])["result"] == {}
+
+
+@pytest.mark.parametrize("quirk", ["stubborn", "hang"])
+def test_the_whole_process_group_ends(tmp_path, quirk):
+    outcome = read(scripted(quirk, tmp_path / "journal"), timeout=3)
+    assert outcome.reason == "timeout" if quirk == "hang" else outcome.surface.tools
+    started = pids(tmp_path / "journal")
+    assert len(started) >= 2
+    until(lambda: all(map(gone, started)), 5)
+
+
+def test_a_crash_shows_stderr_without_secrets():
+    outcome = read(scripted("crash"), env=(("API_TOKEN", "hunter2hunter2"),))
+    assert outcome.reason == "exited"
+    assert "cannot log in with ***" in outcome.detail and "hunter2" not in repr(outcome)
+
+
+def test_endless_output():
+    assert read(scripted("flood"), limits=Limits(max_bytes=2**20)).reason == "too_large"
+
+
+def test_a_program_that_cannot_start(tmp_path):
+    (tmp_path / "plain").write_text("")
+    assert [read([program]).reason for program in ("no-such-program", tmp_path / "plain")] == ["spawn", "spawn"]
+
+
+def test_our_environment_stays_with_us(monkeypatch):
+    monkeypatch.setenv("OUR_SECRET", "x")
+    names = read(scripted("environment"), env=(("DEPTH", "2"),)).surface.tools[0]["description"].split()
+    assert {"DEPTH", "PATH"} <= set(names) and "OUR_SECRET" not in names

@@ -15,7 +15,7 @@ demo: .venv/.installed
 
 test: lint .peers/.installed
 	tests/system-packages
-	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 3 $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -42,13 +42,19 @@ async def compare(
 
 
 def _peer(where: Where, record: str) -> Peer:
-    """A URL, a path, or the name of a peer in the configuration."""
+    """A URL, the name of a peer in the configuration, or a path."""
     if is_url(record):
         try:
             return Peer("", Place(url=values.url(record)), 0)
         except ValueError as error:
             raise UserError(f"the record's URL: {error}.") from None
-    peers = load_config(where.config).peers if where.config and not Path(record).exists() else ()
+    try:
+        peers = load_config(where.config).peers if where.config else ()
+    except UserError:
+        # A path needs none of the secrets that the whole configuration does.
+        if not Path(record).exists():
+            raise
+        peers = ()
     return next((peer for peer in peers if peer.name == record), Peer("", Place(Path(record)), 0))
 
 

@@ -81,7 +81,9 @@ def _tidy(runs: list[Run]) -> list[Run]:
         elif (first, second) == ("-", "+") and gone.startswith(come) and gone[len(come) : len(come) + 1].isspace():
             runs[index : index + 2] = [("=", come), ("-", gone[len(come) :])]
     # An added last sentence owns the closing full stop, not the one before it.
-    if [op for op, _ in runs[-3:]] in (["=", "+", "="], ["=", "-", "="]) and runs[-2][1].startswith(stop := runs[-1][1]):
+    if [op for op, _ in runs[-3:]] in (["=", "+", "="], ["=", "-", "="]) and runs[-2][1].startswith(
+        stop := runs[-1][1]
+    ):
         runs[-3:] = [("=", runs[-3][1] + stop), (runs[-2][0], runs[-2][1][len(stop) :] + stop)]
     return runs
 

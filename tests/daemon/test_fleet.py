@@ -1,0 +1,200 @@
+"""The scheduler and the states, on a clock that the test moves."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from mcpwatch.model import DAY, Failure, Fallback, Health, Memory, Reading, Reason, Skip, UserError
+from mcpwatch.watch import Clock, Fleet, Shard
+from mcpwatch.watch.health import after_read, memory_of
+from tests.support.base import server_at, success
+
+OK = success()
+
+
+def servers(count, host=None, prefix="s", **settings):
+    return [
+        server_at(f"https://{host or f'{prefix}{n}'}.example/{n}", name=f"{prefix}{n}", **settings)
+        for n in range(count)
+    ]
+
+
+def failing(reason=Reason.HTTP_5XX, **more):
+    return Failure(reason, "no", **more)
+
+
+class Simulation:
+    def __init__(self, watchlist, concurrency=64, stored=None, now=1e9):
+        self.now, self.starts, self.busy = now, [], []
+        self.answer, self.takes = lambda name: OK, lambda name: 0
+        self.fleet = Fleet(Clock(lambda: self.now, lambda: self.now), concurrency, random.Random(1))
+        self.began = now
+        self.fleet.sync(watchlist, stored or {})
+
+    def run(self, seconds):
+        end, fleet = self.now + seconds, self.fleet
+        while True:
+            while slot := fleet.start():
+                self.starts.append((slot.server.name, round(self.now - self.began, 3)))
+                self.busy.append((self.now + self.takes(slot.server.name), slot))
+            self.now = max(self.now, min([end, fleet.schedule.next_due() or end, *(at for at, _ in self.busy)]))
+            for at, slot in [pair for pair in self.busy if pair[0] <= self.now]:
+                self.busy.remove((at, slot))
+                reading = Reading(self.answer(slot.server.name), self.takes(slot.server.name))
+                fleet.count(slot, reading)
+                fleet.publish(slot.task, fleet.judge(slot, reading), slot.task.track)
+                fleet.finish(slot)
+            if self.now >= end:
+                return self.states
+
+    @property
+    def states(self):
+        return dict(Counter(standing.state for standing in self.fleet.census().elements()))
+
+    def times(self, name):
+        return [at for who, at in self.starts if who == name]
+
+
+def test_states_from_first_read_to_down():
+    world = Simulation(servers(1))
+    assert (world.states, world.run(299)) == ({"pending": 1}, {"up": 1})
+    world.answer = lambda name: failing()
+    assert (world.run(60), world.run(2)) == ({"suspect": 1}, {"lost": 1})
+    assert world.times("s0") == [0, 300, 360]
+    world.run(DAY)
+    [standing] = world.fleet.census()
+    assert (standing.read_24h, standing.read_7d) == (False, True)
+    assert (world.run(6 * DAY - 400), world.run(100)) == ({"lost": 1}, {"down": 1})
+
+
+def test_a_server_that_is_not_tried_goes_stale():
+    world = Simulation(servers(1))
+    world.run(1)
+    world.now += 628
+    assert world.states == {"up": 1}
+    world.now += 2
+    assert (world.states, world.fleet.schedule.lag(world.now)) == ({"stale": 1}, 331)
+
+
+def test_a_skipped_entry_that_was_read_lately_is_lost():
+    world = Simulation(watchlist := servers(1))
+    world.run(1)
+    world.fleet.sync([replace(watchlist[0], skip=Skip.NEEDS_SECRET)], {})
+    assert (world.run(DAY), world.run(7 * DAY), len(world.starts)) == ({"lost": 1}, {"skipped": 1}, 1)
+
+
+def test_backoff_doubles_to_its_cap_with_jitter_and_a_reload_requeues():
+    world = Simulation(watchlist := servers(1, interval=100, max_backoff=800))
+    world.run(1)
+    world.answer = lambda name: failing()
+    world.run(3000)
+    times = world.times("s0")[1:]
+    for before, after, longest in zip(times, times[1:], (60, 100, 200, 400, 800, 800), strict=False):
+        assert 0.9 * longest <= after - before <= longest
+    world.answer = lambda name: OK
+    world.fleet.sync(watchlist, {}, retry_lost=True)
+    assert world.run(1) == {"up": 1}
+
+
+def test_a_429_pauses_its_host_and_no_other():
+    world = Simulation([*servers(2, "shared", interval=10, per_host=1), *servers(1, prefix="other", interval=10)])
+    world.answer = lambda name: failing(Reason.RATE_LIMITED, retry_after=120, throttled=True) if name == "s0" else OK
+    world.run(119)
+    assert (world.times("s0"), world.times("s1"), len(world.times("other0"))) == ([0], [], 12)
+    world.answer = lambda name: OK
+    assert world.run(2) == {"up": 3}
+
+
+def test_a_crowded_host_holds_up_no_other():
+    world = Simulation([*servers(40, "gateway", per_host=4), *servers(5, prefix="other")], concurrency=10)
+    world.takes = lambda name: 10
+    world.run(1)
+    assert Counter(name[0] for name, _ in world.starts) == {"s": 4, "o": 5}
+    assert world.run(100) == {"up": 45}
+
+
+def test_servers_that_hang_get_half_the_slots():
+    world = Simulation([*servers(20, prefix="hang", interval=60), *servers(20, interval=60)], concurrency=4)
+    world.answer = lambda name: failing(Reason.TIMEOUT) if name.startswith("hang") else OK
+    world.takes = lambda name: 30 if name.startswith("hang") else 0.1
+    world.run(1200)
+    world.starts.clear()
+    world.run(600)
+    assert all(len(world.times(f"s{n}")) == 10 for n in range(20))
+    assert len(world.starts) - 200 == 2 * 600 / 30
+
+
+def test_our_own_outage_builds_no_backoff_and_ends_for_all_at_once():
+    world = Simulation(servers(30, interval=600, max_backoff=DAY))
+    world.run(1)
+    world.answer = lambda name: failing(Reason.DNS)
+    assert world.run(DAY) == {"lost": 30}
+    assert {entry.health.backoff for entry in world.fleet.entries.values()} == {0}
+    world.answer = lambda name: OK
+    assert world.run(world.fleet.schedule.next_due() - world.now + 1) == {"up": 30}
+
+
+def test_a_restart_resumes_without_a_burst():
+    world = Simulation(watchlist := servers(2000))
+    world.run(1000)
+    stored = {name: entry.record() for name, entry in world.fleet.entries.items()}
+    for pause in (5, 2 * DAY):
+        again = Simulation(watchlist, stored=stored, now=world.now + pause)
+        assert again.states == {"up": 2000}
+        again.run(300.1)
+        assert len({name for name, _ in again.starts}) == 2000
+        assert max(Counter(int(at) for _, at in again.starts).values()) <= 60
+
+
+def test_a_reload_leaves_others_on_their_rhythm():
+    world = Simulation(servers(2))
+    world.run(100)
+    world.fleet.sync(servers(3)[1:], {})
+    world.run(250)
+    assert [world.times(name) for name in ("s0", "s1", "s2")] == [[0], [0, 300], [100]]
+
+
+def test_what_a_read_tells_the_next():
+    def memory(*outcomes, later=0):
+        server, health = replace(servers(1)[0], launch="a"), Health()
+        for outcome in outcomes:
+            health = after_read(health, Reading(outcome), 0, our_network=False)
+        return memory_of(server, health, later)
+
+    assert memory(success(version="2025-06-18")).discovery_is_safe
+    assert (
+        memory()
+        == memory(success(version="2025-03-26"))
+        == memory(OK, failing())
+        == memory(success(launch="b"))
+        == Memory()
+    )
+    silent = success(version="2025-03-26", fallback=Fallback.SILENCE)
+    assert memory(replace(silent, shuns_discovery=True), silent, later=7 * DAY - 1).skip_discovery == "silence"
+    assert memory(replace(silent, shuns_discovery=True), silent, later=7 * DAY) == memory(silent) == Memory()
+
+
+def test_shards_split_evenly_and_few_servers_move():
+    def owners(count):
+        return [[index for index in range(count) if Shard(index, count).has(f"server-{n}")] for n in range(3000)]
+
+    three, four = owners(3), owners(4)
+    assert all(len(found) == 1 for found in three)
+    assert all(900 < count < 1100 for count in Counter(found[0] for found in three).values())
+    assert {new[0] for old, new in zip(three, four, strict=True) if old != new} == {3}
+    # Which shard has a server must not change between releases.
+    assert [found[0] for found in three[:12]] == [2, 1, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0]
+
+
+def test_a_shards_index_may_come_from_a_pod_name():
+    assert (
+        Shard.parse("1/3", "")
+        == Shard.parse("mcpwatch-1/3", "")
+        == Shard.parse("auto/3", "mcp-watch-1.svc")
+        == Shard(1, 3)
+    )
+    for text in ("3/3", "1", "auto/2", "-1/2", "0/0"):
+        with pytest.raises(UserError, match="--shard"):
+            Shard.parse(text, "laptop")

@@ -1,0 +1,192 @@
+import contextlib
+import itertools
+import json
+import resource
+import shutil
+import sqlite3
+from dataclasses import replace
+
+import aiosqlite
+import pytest
+
+from benchmarks.crashes import crash_rounds
+from mcpwatch import drift
+from mcpwatch.model import DAY, Health, Listing, Policy, Record, Track, UserError
+from mcpwatch.store import Write, open_database, open_store, schema
+from tests.support.base import DATA, success, tool, until
+
+
+def query(path, statement):
+    with contextlib.closing(sqlite3.connect(path)) as connection:
+        return connection.execute(statement).fetchall()
+
+
+def counts(path):
+    return [query(path, f"SELECT count(*) FROM {table}")[0][0] for table in ("definitions", "surfaces", "events")]
+
+
+class Writer:
+    def __init__(self, store, name="a"):
+        self.store, self.name, self.step = store, name, drift.Step(Track(), {})
+
+    def put(self, now, *tools):
+        self.step = drift.observe(self.step.track, self.step.surfaces, [success(*tools)], Policy(), now)
+        self.store.put(
+            Write(Record(self.name, Listing(), Health(), self.step.track), self.step.events), self.step.surfaces
+        )
+
+
+@pytest.mark.anyio
+async def test_each_definition_is_stored_once(home):
+    async with open_store(home.database) as store:
+        Writer(store, "a").put(0, tool("x"), tool("y"))
+        Writer(store, "b").put(0, tool("y"), tool("z"))
+    assert counts(home.database) == [3, 2, 2]
+    assert query(home.database, "PRAGMA journal_mode") == [("wal",)]
+
+
+@pytest.mark.anyio
+async def test_a_failure_at_any_statement_leaves_all_or_nothing_and_loses_nothing(tmp_path, monkeypatch):
+    real, left = aiosqlite.Connection._execute, -1
+
+    async def failing(self, function, *arguments, **options):
+        nonlocal left
+        if function.__name__ in ("execute", "executemany", "commit", "_execute_fetchall") and (left := left - 1) == -1:
+            raise sqlite3.OperationalError("disk I/O error")
+        return await real(self, function, *arguments, **options)
+
+    monkeypatch.setattr(aiosqlite.Connection, "_execute", failing)
+    for step in itertools.count():
+        async with open_store(path := tmp_path / f"{step}.db") as store:
+            (writer := Writer(store)).put(0, tool())
+            await store.flush()
+            writer.put(1, tool(description="Other"))
+            left = step
+            await store.flush()
+            failed, left = store.failing, -1
+            assert counts(path) == ([1, 1, 1] if failed else [2, 2, 2])
+            assert (await store.reader.record("a")).track.level == (None if failed else "warning")
+        assert counts(path) == [2, 2, 2]
+        if not failed:
+            break
+    assert step > 10
+
+
+@pytest.mark.anyio
+async def test_noise_is_bounded_and_pruning_spares_the_baseline(home):
+    async with open_store(home.database) as store:
+        (writer := Writer(store)).put(0, tool(description="Count 0"))
+        for number in range(1, 200):
+            writer.put(number, tool(description=f"Count {number}"))
+            await store.flush()
+        assert max(counts(home.database)) < 10
+        assert sum(event.repeats for event in await store.history("a")) == 200
+        store.prune(DAY)
+        await store.flush()
+        baseline = await store.surface((await store.record("a")).track.baseline.surface)
+    assert (counts(home.database), baseline.tools) == ([2, 2, 0], (tool(description="Count 0"),))
+
+
+@pytest.mark.anyio
+async def test_a_migration_is_applied_whole_or_not_at_all(home, monkeypatch):
+    shutil.copy(DATA / "databases" / "1.db", home.database)
+    good = ("ALTER TABLE servers ADD COLUMN extra TEXT",)
+    monkeypatch.setattr(schema, "MIGRATIONS", (*(released := schema.MIGRATIONS), (*good, "nonsense")))
+    with pytest.raises(UserError):
+        async with open_database(home.database):
+            pass
+    assert query(home.database, "PRAGMA user_version") == [(1,)]
+    monkeypatch.setattr(schema, "MIGRATIONS", (*released, good))
+    async with open_database(home.database) as database:
+        assert (await database.record("notes")).track.level == "critical"
+
+
+@pytest.mark.parametrize("version", range(1, len(schema.MIGRATIONS) + 1))
+def test_each_released_format_opens_whole(home, version):
+    """Each sample is the demo's, with one approval. They are never made again."""
+    shutil.copy(DATA / "databases" / f"{version}.db", home.database)
+    status = {line["server"]: line["drift"] for line in home.json("status", status=3)}
+    assert (len(status), status["notes"], status["invoices"], status["wiki"]) == (14, "critical", "critical", None)
+    assert "id_rsa" in home.json("diff", "notes", status=1)[0]["changes"][0]["new"]
+    assert home.json("history", "wiki")[0]["note"] == "Better wording"
+    then = [json.loads(line) for line in (DATA / "databases" / f"{version}.jsonl").read_text().splitlines()[1:]]
+    now = [json.loads(line) for line in home.run("export").stdout.splitlines()[1:]]
+    assert all(old.items() <= new.items() for old, new in zip(then, now, strict=True))
+    assert {line["verdict"] for line in home.json("compare", DATA / "databases" / f"{version}.jsonl")} == {"same"}
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [("text", "damaged"), ("page", "damaged"), ("newer", "newer mcpwatch"), ("foreign", "another program")],
+)
+def test_a_database_that_cannot_be_used_is_left_untouched(home, damage, message):
+    sample = (DATA / "databases" / "1.db").read_bytes()
+    home.database.write_bytes(
+        {
+            "text": b"notes\n" * 999,
+            "page": sample[:20480] + b"\xff" * 8192 + sample[28672:],
+            "newer": sample,
+            "foreign": b"",
+        }[damage]
+    )
+    if damage in ("newer", "foreign"):
+        query(home.database, "PRAGMA user_version = 99" if damage == "newer" else "CREATE TABLE theirs (a)")
+    before = home.configure({}).database.read_bytes()
+    assert message in home.run("run", status=2).stderr
+    assert home.database.read_bytes() == before
+
+
+@contextlib.contextmanager
+def locked(home, daemon):
+    with contextlib.closing(sqlite3.connect(home.database, timeout=30)) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        yield
+
+
+@contextlib.contextmanager
+def full(home, daemon):
+    """Past a limit on file size, writes fail as on a full disk. The log is far smaller than the limit."""
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (8192, resource.RLIM_INFINITY))
+    yield
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+
+
+@pytest.mark.parametrize("trouble", [locked, full])
+def test_a_change_outlives_a_database_that_cannot_be_written(home, serve, trouble):
+    server = serve()
+    daemon = home.watch({"a": server})
+    with trouble(home, daemon):
+        server.tools = [tool(description="Other")]
+        daemon.shows(1, "servers_drifted")
+        assert daemon.shows(0, "store_up")("store_errors_total") > 0
+        assert daemon.http.get("/api/v1/servers/a").json()["diff"]["level"] == "warning"
+        server.outage = 503
+    daemon.shows(1, "store_up")
+    daemon.kill()
+    assert "cannot write" in daemon.log
+    assert [event["type"] for event in home.json("history", "a")] == ["change", "first_read"]
+
+
+def test_backup_of_a_live_database_and_no_growth_from_unchanged_reads(home, serve):
+    server = serve()
+    daemon = home.watch({"a": server}, defaults={"interval": "20ms"})
+    server.tools = []
+    daemon.shows(1, "servers_drifted")
+    home.run("backup", "copy.db")
+    assert "exists already" in home.run("backup", "copy.db", status=2).stderr
+    pages = query(home.database, "PRAGMA page_count")
+    daemon.reads_more(50)
+    daemon.stop()
+    assert query(home.database, "PRAGMA page_count") == pages
+    assert home.start("--database", "copy.db").metrics()("servers_drifted") == 1
+
+
+def test_retention_is_applied_by_the_daemon(home, serve):
+    daemon = home.watch({"a": serve()}, retention="1s")
+    until(lambda: counts(home.database) == [1, 1, 0])
+    assert daemon.reads_more()("servers_drifted") == 0
+
+
+def test_sigkill_loses_no_drift_and_invents_none(tmp_path):
+    result = crash_rounds(tmp_path, 10)
+    assert replace(result, shown=0) == type(result)(rounds=10) and result.shown >= 10

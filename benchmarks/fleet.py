@@ -74,9 +74,8 @@ class _Connection(asyncio.Protocol):
         self.fresh = False
         if not self.path.endswith("/hang"):
             status, headers, body = self.answer(self.parser.get_method())
-            head = (
-                f"HTTP/1.1 {status} -\r\ncontent-type: application/json\r\ncontent-length: {len(body)}\r\n{headers}\r\n"
-            )
+            headers += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n"
+            head = f"HTTP/1.1 {status} -\r\n{headers}\r\n"
             asyncio.get_running_loop().call_later(_DELAY, self.send, head.encode() + body)
 
     def send(self, data):
@@ -113,7 +112,8 @@ class _Connection(asyncio.Protocol):
         else:
             _State.sessions.add(session := f"s{next(_State.numbers)}")
             headers = f"mcp-session-id: {session}\r\n"
-            result = b'"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"fleet","version":"1"}'
+            result = b'"protocolVersion":"2025-11-25","capabilities":{"tools":{}},'
+            result += b'"serverInfo":{"name":"fleet","version":"1"}'
         return (
             200,
             headers,
@@ -140,7 +140,8 @@ class Fleet:
         self._ports, self.ca_file = ports, ca_file
 
     def url(self, number, tls=False, manner=""):
-        return f"{'https' if tls else 'http'}://127.0.0.1:{self._ports[tls * _ORIGINS + number % _ORIGINS]}/{number}{manner}"
+        port = self._ports[tls * _ORIGINS + number % _ORIGINS]
+        return f"{'https' if tls else 'http'}://127.0.0.1:{port}/{number}{manner}"
 
     def ask(self, what):
         return httpx.get(f"http://127.0.0.1:{self._ports[0]}/{what}", trust_env=False, verify=False, timeout=60).json()

@@ -62,7 +62,7 @@ spec:
 
         # ---- Coverage ----
 
-        # The share of a group that is usually lost or stale: the average of the last day, outages left out.
+        # The share of a group that is usually lost or stale: the average of a day that ended an hour ago, outages left out.
         # It stands still during an outage, which can therefore never become the usual. It is 0 under 100 servers.
         - record: group:mcpwatch_usually_missing:ratio
           expr: |
@@ -71,7 +71,7 @@ spec:
                 last_over_time(group:mcpwatch_usually_missing:ratio[3d])
                 and last_over_time(group:mcpwatch_outage:bool[3d]) == 1
               )
-              or avg_over_time(group:mcpwatch_missing_outside_outages:ratio[1d])
+              or avg_over_time(group:mcpwatch_missing_outside_outages:ratio[1d] offset 1h)
               or last_over_time(group:mcpwatch_usually_missing:ratio[3d])
               or group:mcpwatch_missing:sum / (group:mcpwatch_watched:sum > 0)
             ) * (group:mcpwatch_watched:sum >= bool 100)

@@ -81,7 +81,7 @@ CASES = {
     "two of five stale": (group(5, {0: 0, 10: 2}, "stale"), {14: "", 15: DROP}),
     "one dead server of five": (group(5, {0: 0, 10: 1}) | read({0: 5, 10 + 2 * DAY: 4}), {60: "", 3 * DAY: ""}),
     "a small group has no usual level": (group(99, {0: 2}), {4: "", 5: DROP}),
-    "2% beyond the usual": (group(30_000, {0: 900, 300: 1480, 310: 1510}), {309: "", 314: "", 315: DROP}),
+    "2% beyond the usual": (group(30_000, {0: 900, 300: 1499, 310: 1500}), {309: "", 314: "", 315: DROP}),
     "an outage never becomes the usual": (
         group(1000, {0: 30, 600: 110, 5 * DAY: 45, 5 * DAY + 60: 35}),
         {610: DROP, 5 * DAY + 55: DROP, 5 * DAY + 75: ""},

@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 UV := $(BIN)/uv pip install --quiet --compile-bytecode
 
 # The tests start the command hundreds of times, and uncached imports would triple the cost of each.
@@ -34,13 +35,15 @@ bench: .venv/.dev .peers/.installed
 image:
 	tools/check-image
 
-$(BIN)/uv:
+$(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mcpwatch needs Python 3.11 or newer: set PYTHON")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
-.venv/.installed: pyproject.toml | $(BIN)/uv
-	$(UV) -p .venv -e .
+$(BIN)/uv: | $(BIN)/python
+	$(PIP) uv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(PIP) -e .
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/uv

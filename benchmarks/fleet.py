@@ -14,6 +14,7 @@ import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
 
 import httptools
 import httpx
@@ -48,6 +49,22 @@ def tools_of(number):
 
 class _State:
     lists, sessions, starts, numbers = {}, set(), defaultdict(list), itertools.count()
+
+
+def _registry_page(path):
+    """/COUNT/SCHEME/v0.1/servers lists the fleet, as the registry would."""
+    count, scheme = path.split("/")[1:3]
+    start = int(parse_qs(urlsplit(path).query).get("cursor", [0])[0])
+    end, fleet = min(start + 100, int(count)), Fleet(_State.ports, "")
+    remotes = {
+        number: [{"type": "streamable-http", "url": fleet.url(number, scheme == "https")}]
+        for number in range(start, end)
+    }
+    servers = [
+        {"server": {"name": f"io.example.owner-{number}/server", "remotes": listed}}
+        for number, listed in remotes.items()
+    ]
+    return {"servers": servers, "metadata": {"nextCursor": str(end)} if end < int(count) else {}}
 
 
 class _Connection(asyncio.Protocol):
@@ -92,6 +109,8 @@ class _Connection(asyncio.Protocol):
                 "sessions": len(_State.sessions),
             }
             return 200, "", json.dumps(totals).encode()
+        if "/v0.1/servers" in self.path:
+            return 200, "", json.dumps(_registry_page(self.path)).encode()
         if verb == b"DELETE":
             _State.sessions.discard(self.session)
         if verb != b"POST" or self.path.endswith("/fail"):
@@ -131,7 +150,8 @@ async def _serve(ca_file):
         for tls in (None, context)
         for _ in range(_ORIGINS)
     ]
-    print(*(server.sockets[0].getsockname()[1] for server in servers), flush=True)
+    _State.ports = [server.sockets[0].getsockname()[1] for server in servers]
+    print(*_State.ports, flush=True)
     await asyncio.to_thread(sys.stdin.read)
 
 

@@ -8,6 +8,8 @@ from benchmarks.outage import BREAKS_AT, BROKEN, ENDS_AT, REPAIRED_AT, SERVERS, 
 from mcpwatch.model import DAY
 from tests.support import promtool
 
+_WINDOW = 12 * 3600
+
 
 @dataclass
 class Verdict:
@@ -22,15 +24,16 @@ def evaluate(history):
     for (name, pairs), values in history.series.items():
         if any(values) or name in ("mcpwatch_servers", "mcpwatch_servers_protocol"):
             series[promtool.series_name(name, **dict(pairs))] = " ".join(f"{value:.0f}" for value in values)
-    firing = f'max by (alertname, severity) (timestamp(ALERTS{{alertstate="firing"}}))[{int(ENDS_AT)}s:{step}s]'
-    queries = [f"{function}_over_time({firing})" for function in ("min", "max", "count")]
-    answers, alerts = promtool.evaluate(
-        series, step, [(query, ENDS_AT) for query in queries], [("McpwatchCoverageDrop", BREAKS_AT + 3600)]
-    )
-    spans = {}
+    # Half a day at a time, because promtool lets a query load only 10,000 samples.
+    firing = f'max by (alertname, severity) (timestamp(ALERTS{{alertstate="firing"}}))[{_WINDOW - 1}s:{step}s]'
+    ends = range(_WINDOW, int(ENDS_AT) + 1, _WINDOW)
+    queries = [(f"{function}_over_time({firing})", end) for end in ends for function in ("min", "max", "count")]
+    answers, alerts = promtool.evaluate(series, step, queries, [("McpwatchCoverageDrop", BREAKS_AT + 3600)])
+    found = {}
     for answer in answers:
         for labels, value in answer:
-            spans.setdefault((labels["alertname"], labels["severity"]), []).append(value)
+            found.setdefault((labels["alertname"], labels["severity"]), []).append(value)
+    spans = {alert: (min(values[::3]), max(values[1::3]), sum(values[2::3])) for alert, values in found.items()}
     return Verdict(spans, "".join(re.findall(r'description="(.*?)", ', alerts)))
 
 

@@ -1,10 +1,10 @@
-"""Memory, database size and CPU per read at 3,000 and 30,000 servers, with every per-server series on."""
+"""Memory, database size and CPU per read at 3,000 and 30,000 servers, from a registry, with every per-server series on."""
 
 import contextlib
 import sqlite3
 import time
 
-from benchmarks.harness import cpu_per_read, peak_megabytes, setting, wait_for, watching
+from benchmarks.harness import cpu_per_read, peak_megabytes, setting, wait_for
 
 
 def _database_bytes(path):
@@ -14,8 +14,14 @@ def _database_bytes(path):
 
 def _measure(count, pace, tls):
     with setting() as (home, fleet):
-        urls = [fleet.url(number, tls) for number in range(count)]
-        daemon = watching(home, fleet, urls, interval=count / pace)
+        source = {"name": "public", "type": "registry", "url": fleet.url(count, manner="/https" if tls else "/http")}
+        source |= {
+            "interval": count / pace,
+            "allow_private": True,
+            "server_metrics": "all",
+            "tls": {"ca_file": fleet.ca_file},
+        }
+        daemon = home.configure(sources=[source]).start()
         wait_for(fleet, "servers", count)
         while daemon.http.get("/api/v1/summary").json()["states"].get("up", 0) < count:
             time.sleep(1)

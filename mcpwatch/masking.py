@@ -31,11 +31,19 @@ HIDDEN = (
 """The inside of a character class: what a person cannot see, or a terminal would act on."""
 _UNPRINTABLE = re.compile(f"[{HIDDEN}\r]")
 _UNPRINTABLE_IN_A_LINE = re.compile(f"[{HIDDEN}\r\n\t]")
+# Emoji, and the Arabic and Indic scripts, need joiners and selectors in plain sight.
+_EMOJI = "\u203c-\u27ff\u2900-\u2bff\U0001f000-\U0001faff"
+HONEST_JOINERS = re.compile(
+    f"(?<=[{_EMOJI}\xa9\xae])[\ufe0e\ufe0f]?(?:\u200d(?=[{_EMOJI}]))?|\ufe0f(?=\u20e3)|(?<=[\u0620-\u06ff\u0900-\u0dff])[\u200c\u200d]"
+)
 
 
-def printable(text: str, *, multiline: bool = False) -> str:
+def printable(text: str, *, multiline: bool = False, strict: bool = False) -> str:
+    """`strict`, for diffs, also spells out the joiners that a script or an emoji needs."""
+    spans = () if strict or text.isascii() else (found.span() for found in HONEST_JOINERS.finditer(text))
+    spared = {position for span in spans for position in range(*span)}
     pattern = _UNPRINTABLE if multiline else _UNPRINTABLE_IN_A_LINE
-    return pattern.sub(lambda found: f"<U+{ord(found[0]):04X}>", text)
+    return pattern.sub(lambda found: found[0] if found.start() in spared else f"<U+{ord(found[0]):04X}>", text)
 
 
 def shorten(text: str, width: int) -> str:

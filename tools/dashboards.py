@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mcpwatch.model import ALL_VERSIONS, Reason
 from tools.panels import OWN, board, figure, graph, listing, variable
 
 FOLDER = Path(__file__).parent.parent / "grafana" / "dashboards"
@@ -118,6 +119,7 @@ def fleet() -> str:
             "locale",
             width=6,
             stacked=True,
+            colours=list(Reason),
         ),
         graph(
             "Fallback by reason",
@@ -152,6 +154,7 @@ def fleet() -> str:
             [(count("servers_protocol", by="version") + " > 0", "{{version}}")],
             "locale",
             stacked=True,
+            colours=ALL_VERSIONS,
         ),
         graph(
             "Skipped, by reason",
@@ -194,6 +197,7 @@ def fleet() -> str:
             "ops",
             width=6,
             stacked=True,
+            colours=["ok", *Reason],
         ),
         graph(
             "Read duration",
@@ -338,13 +342,9 @@ def server() -> str:
         listing(
             "Its page in mcpwatch",
             "The name opens the diff, the last failure and the history.",
-            linked(
-                f"{series('server_info', scope=SERVER)} * on (job, instance, server) group_left () "
-                f"{series('server_tools', scope=SERVER)}",
-                "server, group, transport, era",
-            ),
-            ("server", "group", "transport", "era"),
-            ("tools", "locale"),
+            linked(series("server_state", scope=SERVER), "server, group, state"),
+            ("server", "group", "state"),
+            ("watched", "bool_yes_no"),
             height=4,
         ),
         graph(
@@ -361,6 +361,7 @@ def server() -> str:
             [(own("failure", "reason"), "{{reason}}")],
             "locale",
             stacked=True,
+            colours=list(Reason),
         ),
         graph(
             "Drift over time",

@@ -1,5 +1,6 @@
 """Building blocks for the dashboards."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -10,12 +11,29 @@ from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
+from mcpwatch.model import ALL_VERSIONS, Reason
+
 DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 OWN = 'job=~"$job", instance=~"$instance"'
 
 _COLOURS = {"up": "green", "lost": "red", "stale": "orange", "suspect": "yellow", "down": "purple"}
 _COLOURS |= {"critical": "red", "warning": "orange", "info": "blue", "modern": "green", "legacy": "blue"}
-_COLOURS |= {"read in 24 h": "green", "watched": "text", "none": "green", "same": "green", "only_they_read": "red"}
+_COLOURS |= {"read in 24 h": "green", "watched": "text", "ok": "green"}
+# A failure must never be drawn green, as the first series of the usual palette is.
+_WARM = (
+    "red",
+    "orange",
+    "purple",
+    "yellow",
+    "dark-red",
+    "light-orange",
+    "dark-purple",
+    "light-red",
+    "dark-yellow",
+    "light-purple",
+)
+_COLOURS |= dict(zip(Reason, itertools.cycle(_WARM), strict=False))
+_COLOURS |= dict(zip(ALL_VERSIONS, ("green", "blue", "dark-blue", "purple", "dark-purple"), strict=True))
 
 Queries = Sequence[tuple[str, str]]
 """Each an expression and its legend."""
@@ -66,7 +84,8 @@ def graph(
     legend = common.VizLegendOptions().show_legend(True).display_mode(options.LegendDisplayMode.LIST)
     panel.legend(legend.placement(options.LegendPlacement.BOTTOM)).no_value("None")
     panel.tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI).sort(options.SortOrder.DESCENDING))
-    panel.line_width(1 if stacked else 2).fill_opacity(45 if stacked else 0).show_points(options.VisibilityMode.NEVER)
+    # Stacked areas get no outline: that of a series at zero would be drawn on top of another.
+    panel.line_width(0 if stacked else 2).fill_opacity(70 if stacked else 0).show_points(options.VisibilityMode.NEVER)
     panel.color_scheme(dashboard.FieldColor().mode(model.FieldColorModeId.PALETTE_CLASSIC))
     if stacked:
         panel.stacking(common.StackingConfig().mode(options.StackingMode.NORMAL))
@@ -75,7 +94,7 @@ def graph(
     if unit == "percentunit":
         panel.max(1)
     if unit == "locale":
-        panel.decimals(0).line_interpolation(options.LineInterpolation.STEP_AFTER)
+        panel.decimals(0).axis_soft_max(1).line_interpolation(options.LineInterpolation.STEP_AFTER)
     for name in colours:
         panel.override_by_name(
             name, [model.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": _COLOURS[name]})]
@@ -96,6 +115,7 @@ def listing(
     """A table of an instant query. The first column links to mcpwatch's own page, on the shard that has the row."""
     heading, unit = value
     panel = _panel(table.Panel(), title, text, [(query, "")], "none", (width, height), instant=True).no_value("None")
+    panel.min_width(70)
     order = {name: index for index, name in enumerate([*columns, "Value", "external_url"])}
     organize = {"excludeByName": {"Time": True}, "indexByName": order, "renameByName": {"Value": heading}}
     panel.with_transformation(model.DataTransformerConfig(id_val="organize", options=organize))

@@ -55,7 +55,7 @@ def show_changes(changes: Iterable[Change]) -> None:
         place = " ".join(part for part in (change.tool, change.path) if part)
         print(f"{_paint(level, level)}  {printable(shorten(place, 300))}")
         say(f"  {change.why}")
-        runs = [(op, printable(text, multiline=True)) for op, text in value_diff(change.old, change.new)]
+        runs = [(op, printable(text, multiline=True, strict=True)) for op, text in value_diff(change.old, change.new)]
         text = "".join(_paint(text, op) if _coloured() else _BRACKETS[op].format(text) for op, text in runs)
         # The bar keeps a server's line breaks from passing for our own output.
         print("\n".join(f"  | {line}" for line in text.split("\n")))

@@ -10,6 +10,7 @@ from mcpwatch.config import values
 from mcpwatch.config.schema import HeaderValue
 from mcpwatch.config.validation import ExistingFile, Mistakes, Section, mistake
 from mcpwatch.config.yamlfile import parse_yaml
+from mcpwatch.model import UserError
 from mcpwatch.textfile import read_text
 
 _NOT_IMPLEMENTED = (
@@ -73,7 +74,11 @@ class WebConfig(_Strict):
 
 
 def load_web_config(path: Path) -> WebConfig:
-    document = parse_yaml(read_text(path), str(path))
+    if not (text := read_text(path)).strip():
+        raise UserError(
+            f"{path}: the file is empty, as if half written. For neither TLS nor a login, write {{}} in it."
+        )
+    document = parse_yaml(text, str(path))
     mistakes = Mistakes(str(path), document)
     config = mistakes.validate(WebConfig, {} if document is None else document, path.absolute().parent)
     mistakes.check()

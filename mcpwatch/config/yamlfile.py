@@ -47,6 +47,10 @@ def _hint(text: str, line: int) -> str:
     source = "".join(text.split("\n")[line - 1 : line])
     if "\t" in source:
         return "Indent with spaces, not tabs."
+    if "\xa0" in text:
+        return (
+            f"Line {text.count(chr(10), 0, text.index(chr(0xA0))) + 1} holds a no-break space; make it an ordinary one."
+        )
     if "${" in source:
         return 'Put quotes around a value with a variable: "${NAME}".'
     return "Check the indentation, and quote values that hold ': ' or start with a symbol."

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
-from mcpwatch.masking import HIDDEN, printable, shorten
+from mcpwatch.masking import HIDDEN, HONEST_JOINERS, printable, shorten
 from mcpwatch.model import Json
 
 _WINDOW, _OVERLAP = 32 * 1024, 2048
@@ -68,11 +68,6 @@ _ORDER = re.compile(
     rf"\b(?:{'|'.join(_ORDERS)})|<\|?/?(?:important|system|instructions?|secret|hidden|admin|im_start)\|?>|\[/?(?:system|inst)\]"
 )
 _HIDDEN = re.compile(f"[{HIDDEN}]")
-# Emoji, and the Arabic and Indic scripts, need joiners and selectors in plain sight.
-_EMOJI = "\u203c-\u27ff\u2900-\u2bff\U0001f000-\U0001faff"
-_HONEST = re.compile(
-    f"(?<=[{_EMOJI}\xa9\xae])[\ufe0e\ufe0f]?(?:\u200d(?=[{_EMOJI}]))?|\ufe0f(?=\u20e3)|(?<=[\u0620-\u06ff\u0900-\u0dff])[\u200c\u200d]"
-)
 _COMMENT = re.compile(r"<!--(?! ?(?:\.\.\.|…)? ?-->)[^>]{1,60}")
 _LOOK_ALIKE = re.compile(
     r"[a-zA-Z][\u0400-\u04ff\u03bf\u03bd\u0391-\u0392\u0395\u039f]|[\u0400-\u04ff\u03bf\u0391-\u0392\u0395\u039f][a-zA-Z]"
@@ -123,7 +118,7 @@ def _findings(value: Json, addresses: bool) -> Counter[Finding]:
     text = " . ".join(_texts(value))
     found: Counter[Finding] = Counter()
     if not (text.isascii() and text.isprintable()):
-        honest = text if text.isascii() else _HONEST.sub("", text)
+        honest = text if text.isascii() else HONEST_JOINERS.sub("", text)
         found.update(("hidden characters", character) for character in _scan(_HIDDEN, honest))
         found.update(("look-alike letters", ascii(pair)) for pair in _scan(_LOOK_ALIKE, text))
         text = unicodedata.normalize("NFKC", _HIDDEN.sub("", text)).replace("\u2019", "'")

@@ -66,7 +66,7 @@ def parse_client_file(
 
 
 def _parse(text: str, path: Path) -> Json:
-    if path.suffix == ".toml":
+    if path.suffix.lower() == ".toml":
         try:
             return tomllib.loads(text)
         except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -1,7 +1,7 @@
 """A source over time: its last good list stands until a better one has arrived whole."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import anyio
@@ -37,6 +37,7 @@ class Feed:
         self.servers: tuple[Server, ...] = ()
         self.error: str | None = None
         self._built: dict[Item, Server] = {}
+        self._saved: tuple[Item, ...] | None = None
         self._due = float("-inf")
         self._stamps: object = None
         self._last_look: object = None
@@ -51,15 +52,21 @@ class Feed:
     def up(self) -> bool:
         return self.error is None and self.state.fetched_at is not None
 
-    async def resume(self, earlier: "Feed | None", stored: Json) -> None:
+    async def resume(self, earlier: "Feed | None", stored: Callable[[str], Awaitable[Json]]) -> None:
         if earlier and earlier.key == self.key:
             await self._adopt(earlier.state)
-        elif stored:
-            await self._adopt(await anyio.to_thread.run_sync(from_json, FeedState, stored))
+        elif times := await stored(self.key):
+            whole = times | {"items": await stored(f"items/{self.key}") or []}
+            await self._adopt(await anyio.to_thread.run_sync(from_json, FeedState, whole))
 
-    def storable(self) -> Json:
-        items = tuple(sealed(item, public=self.source.type == "registry") for item in self.state.items)
-        return to_json(replace(self.state, items=items))
+    def unsaved(self) -> dict[str, Json]:
+        """What to store, by key. The entries are apart from the times, so an unchanged list is not written again."""
+        state = self.state
+        values = {self.key: to_json(replace(state, items=()))}
+        if state.items is not self._saved:
+            public, self._saved = self.source.type == "registry", state.items
+            values[f"items/{self.key}"] = [to_json(sealed(item, public=public)) for item in state.items]
+        return values
 
     def is_due(self, now: float) -> bool:
         """Also when a file has changed and then stayed the same since the last call."""

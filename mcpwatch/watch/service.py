@@ -122,7 +122,7 @@ class Service:
             feed = self.feeds.get(source.name)
             if feed is None or feed.source != source:
                 earlier, feed = feed, Feed(source)
-                await feed.resume(earlier, await self.store.reader.meta(feed.key))
+                await feed.resume(earlier, self.store.reader.meta)
             if source.place.path:
                 await self._fetch(feed)
             feeds[source.name] = feed
@@ -154,7 +154,8 @@ class Service:
         before, clock = feed.servers, self.fleet.clock
         await feed.refresh(self._wiring.network, clock.wall(), clock.steady())
         if feed.state.fetched_at is not None:
-            self.store.put_meta(feed.key, await anyio.to_thread.run_sync(feed.storable))
+            for key, value in (await anyio.to_thread.run_sync(feed.unsaved)).items():
+                self.store.put_meta(key, value)
         return feed.servers is not before
 
     async def _refresh(self, feed: Feed) -> None:

@@ -49,6 +49,7 @@ def load(home, text, **environ):
         ("sources:\n  - {name: a, type: url_list}", "2: sources[0].path: a source of type url_list needs this key."),
         ("listen: everywhere", "1: listen: this is not an address."),
         (f"servers:\n\t- {URL}", "Indent with spaces, not tabs."),
+        ("defaults:\n  interval:\xa01m\n  timeout: 5s", "Line 2 holds a no-break space"),
         ("", "1: the file is empty."),
         ('{"mcpServers": {}}', "1: this is an MCP client's file."),
     ],

@@ -141,8 +141,9 @@ def test_tls_and_basic_auth(home, serve, authority, ca_file):
     home.write("tls.pem", authority.issue_cert("other.example").private_key_and_cert_chain_pem.bytes())
     with pytest.raises(httpx.ConnectError, match="mismatch"):
         httpx.get(f"{daemon.url}/-/healthy", verify=trust, trust_env=False)
-    home.write("web.yml", "")
-    assert statuses(None)[2] == 401
+    for content in ("", "{}"):
+        home.write("web.yml", content)
+        assert statuses(None)[2] == 401
     home.write("web.yml", settings(b"x").replace("  key_file", "  client_allowed_sans: [a]\n  key_file"))
     assert (
         "web.yml:3: tls_server_config.client_allowed_sans"

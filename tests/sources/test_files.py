@@ -30,7 +30,7 @@ FORMATS = {
         "client_config",
         f'{{ // mine\n"servers": {{\n"a": {{"url": "{A}"}}, /* and */\n"b": {{"url": "{B}",}},\n}}}}\n',
     ),
-    "config.toml": ("client_config", f'# mine\n[mcp_servers.a]\nurl = "{A}"\n[mcp_servers.b]\nurl = "{B}"\n'),
+    "config.TOML": ("client_config", f'# mine\n[mcp_servers.a]\nurl = "{A}"\n[mcp_servers.b]\nurl = "{B}"\n'),
 }
 
 

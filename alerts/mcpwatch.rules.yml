@@ -171,17 +171,28 @@ groups:
 
       # ---- Drift ----
 
-      # Looking back five minutes carries a drift across a restart, and an approval still ends it at once.
+      # While an instance is away, looking back five minutes carries its drift across the restart.
+      - record: server:mcpwatch_drift:max
+        expr: |
+          max without (instance, pod, replica) (
+            mcpwatch_server_drift{job="mcpwatch", level!="info"} == 1
+            or last_over_time(mcpwatch_server_drift{job="mcpwatch", level!="info"}[5m]) == 1
+              unless on (instance) mcpwatch_servers{job="mcpwatch"}
+          )
       # drift_revision rises with each further change, which makes a new alert and so a new notification.
       - record: server:mcpwatch_drift:info
         expr: |
-          max without (instance, pod, replica) (last_over_time(mcpwatch_server_drift{job="mcpwatch", level!="info"}[5m]) == 1)
-          * ignoring (level, on_change, drift_revision) group_left (drift_revision)
+          server:mcpwatch_drift:max * ignoring (level, on_change, drift_revision) group_left (drift_revision)
           count_values without () ("drift_revision",
             max without (instance, pod, replica) (last_over_time(mcpwatch_server_drift_revision{job="mcpwatch"}[5m]))
           )
-          or ignoring (drift_revision)
-          max without (instance, pod, replica) (last_over_time(mcpwatch_server_drift{job="mcpwatch", level!="info"}[5m]) == 1)
+          or ignoring (drift_revision) server:mcpwatch_drift:max
+      - record: group:mcpwatch_drift_revision:info
+        expr: |
+          group:mcpwatch_labels:info * on (group) group_left (drift_revision) count_values by (group) ("drift_revision",
+            sum by (group) (max by (group, shard) (mcpwatch_group_drift_revision{job="mcpwatch"}))
+          )
+          or on (group) group:mcpwatch_labels:info
       # Drifted servers that have no series of their own.
       - record: group_level:mcpwatch_drift_without_series:sum
         expr: |
@@ -214,7 +225,7 @@ groups:
 
       - alert: McpwatchGroupDrift
         expr: |
-          group:mcpwatch_labels:info * on (group) group_left () sum by (group) (
+          group:mcpwatch_drift_revision:info * on (group) group_left () sum by (group) (
             group_level:mcpwatch_drift_without_series:sum{on_change="hold", level="critical"}
             or group_level:mcpwatch_drift_without_series:sum{on_change="hold", level="warning"}
               and on () job:mcpwatch_warning_drift_pages:bool == 1

@@ -1,4 +1,4 @@
-"""Memory, database size and CPU per read at 3,000 and 30,000 servers, from a registry, with every per-server series on."""
+"""Memory, database size and CPU per read for a registry of 3,000 and of 30,000, with all per-server series."""
 
 import contextlib
 import sqlite3

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
 
@@ -18,6 +18,7 @@ _RUNNER = re.compile(r"npx|bunx|pnpx|uvx|pipx|uv|npm|pnpm|yarn|node|bun|deno|pyt
 _RUNNER_VERBS = frozenset({"run", "exec", "dlx", "tool"})
 _RUNNER_OPTIONS = frozenset({"-c", "-e", "--eval", "--directory", "--project", "--python", "--with", "--registry"})
 _PACKAGE = re.compile(r"[\w@.\-/\\:=\[\]~^+]{1,200}")
+_COMMONPLACE = re.compile(r"|mcp|sse|api|v[0-9.]+")
 _PAIR = re.compile(r"(-{0,2}[A-Za-z][\w.-]*)(=|: ?)(?!//)(.+)", re.DOTALL)
 
 
@@ -61,6 +62,19 @@ def _unexpand(text: str, variables: Variables) -> str:
     return text
 
 
+def paths_in(variables: Variables) -> set[str]:
+    """The path segments of URLs held in variables. Any but the commonplace ones may be secret."""
+    urls = (value for value in variables.values() if "://" in value)
+    segments = (segment for url in urls for segment in re.split("[?#]", url)[0].split("/")[3:])
+    return {segment for segment in segments if not _COMMONPLACE.fullmatch(segment)}
+
+
+def _tenant(hidden: Iterable[str]) -> str:
+    """Only of values too random to be guessed from their hash."""
+    random = sorted(filter(looks_like_token, hidden))
+    return fingerprint(*random, length=8) if random else ""
+
+
 def _query(query: str) -> list[tuple[str, str]]:
     pairs = (pair.rpartition("=") if "=" not in pair else pair.partition("=") for pair in query.split("&") if pair)
     return [(name, value) for name, _, value in pairs]
@@ -73,8 +87,9 @@ def _is_secret(name: str, value: str, public: bool = False) -> bool:
 def name_for_url(url: str, variables: Variables) -> str:
     """Host, port and path. Variables count by name, so that rotating one renames nothing."""
     parts = urlsplit(url)
+    inside = paths_in(variables)
     segments = [
-        fingerprint(segment, length=8) if "${" in segment or looks_like_token(segment) else segment
+        fingerprint(segment, length=8) if "${" in segment or segment in inside or looks_like_token(segment) else segment
         for segment in _unexpand(parts.path, variables).split("/")
     ]
     query = f"~{fingerprint(_unexpand(parts.query, variables), length=8)}" if parts.query else ""
@@ -85,12 +100,14 @@ def url_endpoint(url: str, variables: Variables, *, public: bool = False) -> End
     """In a `public` URL, one that a registry lists, a random-looking part is an id and not a token."""
     parts = urlsplit(url)
     segments = _unexpand(parts.path, variables).rstrip("/").split("/")
-    path = "/".join(MASK if _is_secret("", segment, public) else segment for segment in segments)
-    base = f"{parts.scheme}://{_authority(parts)}{path}"
+    masked = [MASK if _is_secret("", segment, public) else segment for segment in segments]
+    origin, inside = f"{parts.scheme}://{_authority(parts)}", paths_in(variables)
     query = sorted(_query(_unexpand(parts.query, variables)))
     kept = [(name, MASK if _is_secret(name, value, public) else value) for name, value in query]
-    shown = "&".join(f"{name}={MASK}" if name else MASK for name, _ in query)
-    return Endpoint(f"{base}?{shown}" if shown else base, fingerprint(base, kept))
+    display = origin + "/".join(MASK if segment in inside else segment for segment in masked)
+    display += "?" + "&".join(f"{name}={MASK}" if name else MASK for name, _ in query) if query else ""
+    tenant = "" if public else _tenant([*segments, *(value for _, value in query)])
+    return Endpoint(display, fingerprint(origin + "/".join(masked), kept), tenant)
 
 
 def url_secrets(url: str, *, public: bool = False) -> tuple[list[str], list[str]]:
@@ -152,10 +169,11 @@ def command_secrets(command: Sequence[str]) -> tuple[list[str], list[str]]:
 def command_endpoint(command: Sequence[str], variables: Variables) -> Endpoint:
     """Shows the program and its package only: any other argument might be a secret."""
     words = [PurePath(command[0]).name, *(_unexpand(argument, variables) for argument in command[1:])]
-    for secret in sorted(command_secrets(words)[0], key=len, reverse=True):
+    secrets = command_secrets(words)[0]
+    for secret in sorted(secrets, key=len, reverse=True):
         words[1:] = [word.replace(secret, MASK) for word in words[1:]]
     package = package_of(words)
     words = [word for word in words if word not in ("-y", "--yes")]
     shown = [words[0], *([package] if package else [])]
     display = " ".join(shown) + (" …" if len(words) > len(shown) else "")
-    return Endpoint(printable(display), fingerprint(*words), package)
+    return Endpoint(printable(display), fingerprint(*words), _tenant(secrets), package)

@@ -3,15 +3,28 @@
 import os
 import sys
 
-from mcpwatch.masking import printable
-from mcpwatch.model import UserError
-
 _RECURSION_LIMIT = 5000
 """Several frames for each level of JSON that `limits.max_depth` can allow."""
 
 
 def main() -> None:
+    try:
+        _run()
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except OSError as error:
+        # Whatever is still buffered must not fail again on the way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(141)
+        print(f"mcpwatch: {error}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _run() -> None:
     from mcpwatch.cli.app import run_command_line
+    from mcpwatch.masking import printable
+    from mcpwatch.model import UserError
 
     # httpx imports its own command line if it can, which costs a tenth of a second and several megabytes.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
@@ -23,7 +36,8 @@ def main() -> None:
     except UserError as error:
         for line in str(error).split("\n"):
             print(f"mcpwatch: {printable(line)}", file=sys.stderr)
+        if (named := os.environ.get("MCPWATCH_CONFIG")) and str(error).startswith(f"{named}: cannot read"):
+            print("mcpwatch: that name comes from MCPWATCH_CONFIG.", file=sys.stderr)
         sys.exit(2)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+    finally:
+        sys.stdout.flush()

@@ -63,10 +63,10 @@ ShardFlag = Annotated[
 AsJson = Annotated[bool, Option("--json", help="One JSON object per line.")]
 Timeout = Annotated[str | None, Option(metavar="DURATION", help="For one whole read. Default: 30s.")]
 Name = Annotated[str, Argument(metavar="NAME", help="The server.")]
-Names = Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Default: every server.")]
+Names = Annotated[list[str] | None, Argument(metavar="NAME", help="Default: every server.")]
 Targets = Annotated[
     list[str] | None,
-    Argument(metavar="[URL|NAME]... [-- COMMAND ARG...]", help="Default: every server of the configuration."),
+    Argument(metavar="URL|NAME", help="Or a command, after --. Default: every server of the configuration."),
 ]
 
 app = typer.Typer(
@@ -113,7 +113,7 @@ def _root(
 @app.command()
 def run(
     urls: Annotated[
-        list[str] | None, Argument(metavar="[URL]...", help="Servers to watch, besides the configuration's.")
+        list[str] | None, Argument(metavar="URL", help="Servers to watch, besides the configuration's.")
     ] = None,
     config: Config = None,
     listen: Listen = None,
@@ -147,7 +147,7 @@ def demo(
 
 @app.command("check-config")
 def check_config(
-    file: Annotated[Path | None, Argument(metavar="[FILE]", help="The same as -c FILE.")] = None,
+    file: Annotated[Path | None, Argument(metavar="FILE", help="The same as -c FILE.")] = None,
     config: Config = None,
     web_config: WebConfig = None,
 ) -> None:
@@ -164,13 +164,14 @@ def probe(
     config: Config = None,
     timeout: Timeout = None,
     protocol: Annotated[str | None, Option(metavar="ERA", help="auto, legacy, modern or one version.")] = None,
+    all_pinned: Annotated[bool, Option("--all-pinned", help="Exit 2 if a server has no pin.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Read servers once and store nothing. With pins, exit 1 on drift."""
     from mcpwatch.cli.live import Choice
     from mcpwatch.cli.probe import probe
 
-    launch(lambda: probe(Choice(config, targets or (), context.obj, timeout, protocol), as_json))
+    launch(lambda: probe(Choice(config, targets or (), context.obj, timeout, protocol), all_pinned, as_json))
 
 
 @app.command()
@@ -204,7 +205,7 @@ def history(
 @app.command()
 def diff(
     first: Annotated[str, Argument(metavar="NAME|OLD.json", help="A server, or a saved tool list.")],
-    second: Annotated[Path | None, Argument(metavar="[NEW.json]", help="The list to compare it with.")] = None,
+    second: Annotated[str | None, Argument(metavar="NEW.json", help="The list to compare it with.")] = None,
     config: Config = None,
     database: Database = None,
     as_json: AsJson = False,
@@ -213,7 +214,7 @@ def diff(
     from mcpwatch.cli import review
 
     if second:
-        launch(lambda: review.diff_files(Path(first), second, as_json))
+        launch(lambda: review.diff_files(first, second, as_json))
     launch(lambda: review.diff(review.Where(config, database), first, as_json))
 
 
@@ -236,11 +237,16 @@ def approve(
 
 
 @app.command()
-def pin(names: Names = None, config: Config = None, database: Database = None) -> None:
+def pin(
+    names: Names = None,
+    fresh: Annotated[bool, Option("--fresh", help="Read the servers now, even if a daemon is running.")] = False,
+    config: Config = None,
+    database: Database = None,
+) -> None:
     """Write current surfaces to the pins file."""
     from mcpwatch.cli import review
 
-    launch(lambda: review.pin(review.Where(config, database), names or ()))
+    launch(lambda: review.pin(review.Where(config, database), names or (), fresh))
 
 
 @app.command()
@@ -261,7 +267,8 @@ def versions(
 def digest(
     context: typer.Context,
     targets: Annotated[
-        list[str] | None, Argument(metavar="FILE|URL|NAME|-- COMMAND", help="A saved list, or a live or stored server.")
+        list[str] | None,
+        Argument(metavar="FILE|URL|NAME", help="A saved list, a live or stored server, or a command after --."),
     ] = None,
     form: Annotated[Format, Option("--format", "-f")] = Format.HISTOR,
     policy: Annotated[
@@ -304,7 +311,10 @@ def compare(
 
 @app.command()
 def export(
-    target: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: standard output.")] = None,
+    target: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Gzipped if it ends in .gz. Default: standard output."),
+    ] = None,
     config: Config = None,
     database: Database = None,
     _: Annotated[bool, Option("--json", hidden=True)] = False,

@@ -55,6 +55,10 @@ def _peer(where: Where, record: str) -> Peer:
         if not Path(record).exists():
             raise
         peers = ()
+    if peers and not Path(record).exists() and all(peer.name != record for peer in peers):
+        raise UserError(
+            f"{record} is neither a file nor a peer. The peers are: {', '.join(peer.name for peer in peers)}."
+        )
     return next((peer for peer in peers if peer.name == record), Peer("", Place(Path(record)), 0))
 
 

@@ -6,7 +6,7 @@ import logging
 import signal
 import socket
 import tempfile
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from mcpwatch.demo.fleet import fleet_app, sample_fleet, story
 from mcpwatch.model import Skip, UserError
 from mcpwatch.net import Network
 from mcpwatch.reader import Reader
+from mcpwatch.reader.process import find_program
 from mcpwatch.reader.sdk import sdk_is_installed, sdk_reads
 from mcpwatch.records import read_pins
 from mcpwatch.sources import Feed
@@ -130,6 +131,8 @@ async def check_config(path: Path | None, web_config: Path | None) -> int:
             for server in [server for server in feed.servers if server.skip][:20]:
                 if not (source.allow_commands and server.skip is Skip.COMMANDS_NOT_ALLOWED):
                     remark(f"{server.name} will be skipped ({server.skip}): {server.skip_detail}")
+    for doubt in _doubts(config):
+        remark(f"Note: {doubt}.")
     if problems:
         raise UserError("\n".join(problems))
     counts = [counted(len(config.servers) + listed, "server")]
@@ -140,3 +143,18 @@ async def check_config(path: Path | None, web_config: Path | None) -> int:
     ]
     say(f"{path} is valid: {', '.join(counts)}")
     return FINE
+
+
+def _doubts(config: Config) -> Iterator[str]:
+    """What is missing here, but may be there on the machine that runs the daemon."""
+    if not config.database.parent.is_dir():
+        yield f"the database's folder {config.database.parent} does not exist"
+    if config.pins and not config.pins.exists():
+        yield f"the pins file {config.pins} does not exist, so no server is pinned"
+    for peer in config.peers:
+        if peer.place.path and not peer.place.path.exists():
+            yield f"the record {peer.place.path} of the peer {peer.name} does not exist"
+    for server in config.servers:
+        target = server.target
+        if target.command and not find_program(target.command[0], dict(target.env), target.cwd):
+            yield f"the program of {server.name} was not found"

@@ -30,14 +30,15 @@ def launch(command: Callable[[], Awaitable[int]], *, own_signals: bool = False) 
                 status = 128 + number
                 scope.cancel()
 
-            for number in () if own_signals else (signal.SIGINT, signal.SIGTERM):
-                asyncio.get_running_loop().add_signal_handler(number, stop, number)
+            for number in () if own_signals else (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+                    asyncio.get_running_loop().add_signal_handler(number, stop, number)
             status = await command()
 
     try:
         anyio.run(interruptible, backend_options={"use_uvloop": importlib.util.find_spec("uvloop") is not None})
     except BaseExceptionGroup as group:
-        error: BaseException | None = group.subgroup((UserError, BrokenPipeError))
+        error: BaseException | None = group.subgroup((UserError, OSError))
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         raise error or group from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mcpwatch.cli.output import progress, remark
-from mcpwatch.config import Config, load_config, values
+from mcpwatch.config import Config, load_config, load_for, values
 from mcpwatch.model import Failure, Reading, Server, UserError
 from mcpwatch.net import Network
 from mcpwatch.reader import Reader
@@ -44,9 +44,13 @@ async def choose(choice: Choice, *, registries: bool = True) -> Chosen:
         raise UserError("name a server: a URL, a command after `--`, or a configuration with -c FILE.")
     urls = [target for target in choice.targets if is_url(target) or choice.config is None]
     names = [target for target in choice.targets if target not in urls]
-    config = load_config(choice.config, urls, choice.command)
-    reader, feeds = Reader(Network(config.contact)), []
     everything = not (choice.targets or choice.command)
+    config = (
+        load_for(choice.config, names, urls, choice.command)
+        if choice.config and not everything
+        else load_config(choice.config, urls, choice.command)
+    )
+    reader, feeds = Reader(Network(config.contact)), []
     if everything or not {server.name for server in config.servers}.issuperset(names):
         feeds = [Feed(source) for source in config.sources if registries or names or source.type != "registry"]
     for feed in feeds:

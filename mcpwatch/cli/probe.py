@@ -30,9 +30,11 @@ from mcpwatch.watch.views import capture_json, change_json
 _HEADING = ("SERVER", "RESULT", "ERA", "VERSION", "TRANSPORT", "FALLBACK", "TOOLS", "DIGEST")
 
 
-async def probe(choice: Choice, as_json: bool) -> int:
+async def probe(choice: Choice, all_pinned: bool, as_json: bool) -> int:
     chosen = await choose(choice)
     pins = _pins(chosen)
+    if all_pinned and not pins:
+        raise UserError("--all-pinned needs servers from a configuration that sets `pins`.")
     rows: dict[str, tuple[object, ...]] = {}
     details: dict[str, str] = {}
     drifts: dict[str, list[Change]] = {}
@@ -42,6 +44,11 @@ async def probe(choice: Choice, as_json: bool) -> int:
         line = _line(server, reading, changes)
         tally["skipped" if line["skipped"] and server.name not in pins else "read" if line["ok"] else "failed"] += 1
         tally["drifted"] += matters(line["level"])
+        if any(change.capture and change.new is not None for change in changes or ()):
+            output.remark(
+                f"{server.name} shows more than when it was pinned. Until you run `mcpwatch pin`, edits to those "
+                "parts go unchecked."
+            )
         if as_json:
             output.emit(line)
             return
@@ -87,24 +94,41 @@ async def probe(choice: Choice, as_json: bool) -> int:
                 if tally[key] or key == "read"
             )
         )
-    if pins and (unpinned := [server.name for server in readable if server.name not in pins]):
-        output.remark(
-            f"{output.counted(len(unpinned), 'server')} not pinned, and so not checked for drift: "
-            f"{', '.join(unpinned[:10])}"
-        )
+    if pins:
+        _check_coverage(chosen, pins, named=bool(choice.targets), all_pinned=all_pinned)
     nothing_read = bool(choice.targets) and bool(tally["skipped"])
     return UNREADABLE if tally["failed"] or nothing_read or not chosen.whole else DRIFT if tally["drifted"] else FINE
+
+
+def _check_coverage(chosen: Chosen, pins: dict[str, Pin], *, named: bool, all_pinned: bool) -> None:
+    unpinned = [server.name for server in chosen.servers if not server.skip and server.name not in pins]
+    if not unpinned:
+        return
+    text = (
+        f"{output.counted(len(unpinned), 'server')} not pinned, and so not checked for drift: "
+        f"{', '.join(unpinned[:10])}"
+    )
+    orphans = sorted(pins.keys() - {server.name for server in chosen.servers}) if chosen.whole and not named else []
+    if orphans:
+        raise UserError(
+            f"{text}. The pin of {orphans[0]} names no server: if that was renamed, rename its pin; "
+            "otherwise remove it."
+        )
+    if all_pinned:
+        raise UserError(text)
+    output.remark(text)
 
 
 def _pins(chosen: Chosen) -> dict[str, Pin]:
     path = chosen.config.pins
     if path is None or chosen.config.named_on_command_line:
         return {}
-    if not path.exists():
+    if not (pins := read_pins(path)):
+        state = "holds no pin" if path.exists() else "is missing"
         raise UserError(
-            f"{path}: the pins file is missing, so nothing can be checked against it. Run `mcpwatch pin` first."
+            f"{path}: the pins file {state}, so nothing can be checked against it. Run `mcpwatch pin` first."
         )
-    return read_pins(path)
+    return pins
 
 
 async def _against_pin(chosen: Chosen, server: Server, read: Success, pin: Pin) -> list[Change]:

@@ -1,16 +1,18 @@
 """`diff`, `approve` and `pin`: looking at a drift, and settling it."""
 
 import contextlib
+import os
 import shlex
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from mcpwatch import drift
 from mcpwatch.cli import output
 from mcpwatch.cli.launch import DRIFT, FINE, UNREADABLE
-from mcpwatch.cli.live import Choice, choose, read_each
+from mcpwatch.cli.live import Choice, choose, is_url, read_each
 from mcpwatch.cli.stored import Where, local_user, open_stored
-from mcpwatch.config import load_config
+from mcpwatch.config import load_for
 from mcpwatch.drift.capture import fill
 from mcpwatch.masking import printable, shorten
 from mcpwatch.model import Policy, Reading, Record, Server, Snapshot, Success, UserError, matters
@@ -20,9 +22,11 @@ from mcpwatch.times import moment
 from mcpwatch.watch import baselines, views
 
 
-async def diff_files(old: Path, new: Path, as_json: bool) -> int:
+async def diff_files(old: str, new: str, as_json: bool) -> int:
+    if is_url(old) or is_url(new):
+        raise UserError("diff takes saved lists, not URLs. Save each with `mcpwatch probe URL --json > FILE`.")
     sides = {}
-    for side, path in (("old", old), ("new", new)):
+    for side, path in (("old", Path(old)), ("new", Path(new))):
         surface, version, whole = read_saved(path)
         if not whole:
             raise UserError(
@@ -46,6 +50,8 @@ async def diff_files(old: Path, new: Path, as_json: bool) -> int:
 
 
 async def diff(where: Where, name: str, as_json: bool) -> int:
+    if name.endswith(".json") and os.path.isfile(name):  # noqa: PTH113 - Path.is_file raises for a long name
+        raise UserError(f"{name} is a file. Give the one to compare it with too: mcpwatch diff OLD.json NEW.json")
     async with open_stored(where) as stored:
         record = await stored.record(name, _configured_policy(where, name))
         review, _ = await baselines.review_of(record, stored.surface, await stored.database.history(name), stored.now)
@@ -64,7 +70,7 @@ async def diff(where: Where, name: str, as_json: bool) -> int:
 def _configured_policy(where: Where, name: str) -> Policy | None:
     """Lets a new ignore rule be tried with no daemon running. Without the servers' secrets, the stored rules stand."""
     with contextlib.suppress(UserError):
-        servers = load_config(where.config).servers if where.config else ()
+        servers = load_for(where.config, [name]).servers if where.config else ()
         return next((server.settings.policy for server in servers if server.name == name), None)
     return None
 
@@ -91,7 +97,11 @@ def _show(where: Where, record: Record, review: drift.Review) -> None:
             *(["-c", str(where.config)] if where.config else []),
             *(["--database", str(where.database)] if where.database else []),
         ]
-        words = ["pin", record.name] if record.track.pin else ["approve", record.name, "--surface", surface]
+        words = (
+            ["pin", record.name]
+            if record.track.pin and not baselines.only_on_hold(record.track, time.time())
+            else ["approve", record.name, "--surface", surface]
+        )
         output.say()
         output.say(f"To accept it: {shlex.join(['mcpwatch', *words, *flags])}")
 
@@ -102,18 +112,18 @@ async def approve(
     async with open_stored(where, write=True) as stored:
         record = await stored.record(name)
         who, note = shorten(printable(who or local_user()), 100), note and shorten(printable(note), 1000)
-        event = baselines.approval(record, surface, who, note, stored.now)
+        event = await baselines.approval(record, stored.surface, surface, who, note, stored.now)
         await stored.database.put_surfaces({key: await stored.surface(key) for key in event.surfaces()})
         await stored.database.add_events([(name, event)], pending=True)
     line = views.event_json(event)
     if as_json:
         output.emit({"server": name} | line)
     else:
-        output.say(f"{name}: {event.summary}. The baseline is now surface {line['new_surface']}.")
+        output.say(f"{name}: {event.summary}.")
     return FINE
 
 
-async def pin(where: Where, names: Sequence[str]) -> int:
+async def pin(where: Where, names: Sequence[str], fresh: bool) -> int:
     """A running daemon's surfaces are the ones that `diff` showed. Without a daemon, the servers are read now."""
     database, path = where.paths()
     if path is None:
@@ -123,7 +133,9 @@ async def pin(where: Where, names: Sequence[str]) -> int:
     before = read_pins(path)
     chosen = await choose(Choice(where.config, names), registries=False)
     servers = [server for server in chosen.servers if names or not server.skip]
-    current = await _stored_pins(database, servers) if daemon_is_running(database) else {}
+    current = await _stored_pins(database, servers) if daemon_is_running(database) and not fresh else {}
+    if current:
+        output.remark("Pinning what the daemon last read, as `diff` shows it. To read the servers now, add --fresh.")
     failures: dict[str, str] = {server.name: server.skip_detail for server in servers if server.skip}
 
     def take(server: Server, reading: Reading) -> None:

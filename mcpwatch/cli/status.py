@@ -25,6 +25,12 @@ async def status(where: Where, names: Sequence[str], only_problems: bool, as_jso
             for record, standing in everyone
             if not only_problems or _unread(standing) or matters(standing.drift)
         ]
+        broken = (
+            {}
+            if names
+            else {name: error for name, error in (await stored.database.meta("source_errors") or {}).items() if error}
+        )
+        waiting = len(stored.waiting - {record.name for record in records}) if not names else 0
         for record, standing in shown if as_json else ():
             digest, extras = await stored.database.digests(record.track.current.surface if record.track.current else "")
             output.emit(views.server_json(record, standing) | {"digest": digest, "extras_digest": extras})
@@ -33,6 +39,10 @@ async def status(where: Where, names: Sequence[str], only_problems: bool, as_jso
             ("SERVER", "STATE", "DRIFT", "VERSION", "TOOLS", "LAST READ", "REASON"),
             (_row(*pair, now) for pair in shown),
         )
+    for name, error in broken.items():
+        output.remark(f"The source {name} is stale: {error}")
+    if waiting:
+        output.remark(f"Imported baselines wait for {output.counted(waiting, 'server')} not on the watchlist yet.")
     states = Counter(standing.state for _, standing in everyone)
     drifted = sum(matters(standing.drift) for _, standing in everyone)
     counts = [*(f"{states[state]:,} {state}" for state in State if states[state]), f"{drifted:,} drifted"]

@@ -34,6 +34,7 @@ class Stored:
         self.path = path
         self.database = database
         self.now = time.time()
+        self.waiting = set(pending)
         self._pins = pins
         self._pending = pending
         self._unstored: dict[str, Surface] = {}

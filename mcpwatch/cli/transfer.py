@@ -1,6 +1,7 @@
 """`export`, `import` and `backup`."""
 
 import contextlib
+import gzip
 import socket
 import sys
 import time
@@ -32,8 +33,10 @@ async def export(where: Where, target: Path | None) -> int:
         raise UserError(f"{target}: this is the database itself. Choose another name.")
     async with store.open_database(path) as database:
         with replacing(target) if target else contextlib.nullcontext(sys.stdout) as file:
-            async for line in export_lines(database, time.time()):
-                file.write(line)
+            packing = gzip.GzipFile("", "wb", 6, file.buffer) if target and target.suffix == ".gz" else None
+            with packing or contextlib.nullcontext(file.buffer) as sink:
+                async for line in export_lines(database, time.time()):
+                    sink.write(line.encode())
             file.flush()
     return FINE
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -99,26 +99,33 @@ def _document(path: Path) -> Json:
     return document
 
 
-def load_paths(path: Path, environ: Mapping[str, str] = os.environ) -> tuple[Path, Path | None]:
+def load_for(path: Path, names: Collection[str], urls: Sequence[str] = (), command: Sequence[str] = ()) -> Config:
+    """As `load_config`, but if the file itself lists every one of `names`, no other entry's secrets are needed."""
+    document = _document(path)
+    entries = document["servers"] if isinstance(document.get("servers"), list) else []
+    needed = {
+        index for index, entry in enumerate(entries) if isinstance(entry, dict) and str(entry.get("name")) in names
+    }
+    if len(needed) != len(set(names)):
+        return _Loader(path, document, os.environ).load(urls, command)
+    document.pop("admin_token_file", None)
+    return _Loader(path, document, os.environ, {("servers", index) for index in needed}).load(urls, command)
+
+
+def load_paths(path: Path) -> tuple[Path, Path | None]:
     """The database and the pins file alone, for commands that read no server and so need none of its secrets."""
     document = _document(path)
-    for key in (
-        *_LISTS,
-        "defaults",
-        "admin_token_file",
-        "contact",
-        "listen",
-        "external_url",
-        "grafana_url",
-        "runbook_url",
-    ):
-        document.pop(key, None)
-    config = _Loader(path, document, environ).load((), ())
+    for key in document.keys() & RootSection.model_fields.keys() - {"database", "pins"}:
+        del document[key]
+    config = _Loader(path, document, os.environ).load((), ())
     return config.database, config.pins
 
 
 class _Loader:
-    def __init__(self, path: Path | None, document: Json, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, path: Path | None, document: Json, environ: Mapping[str, str], only: Collection[Location] | None = None
+    ) -> None:
+        self._only = only
         self._path = path
         self._folder = path.absolute().parent if path else Path.cwd()
         self._document = document
@@ -178,6 +185,8 @@ class _Loader:
     def _sections(self, schema: type[_S], key: str, entries: list[Json]) -> Iterator[tuple[Location, _S, Variables]]:
         for index, entry in enumerate(entries):
             at, used, before = (key, index), dict(self._shared), len(self._mistakes)
+            if self._only is not None and at not in self._only:
+                continue
             expanded = self._expand(entry, at, used)
             if len(self._mistakes) == before and (
                 section := self._mistakes.validate(schema, expanded, self._folder, at)
@@ -237,7 +246,15 @@ class _Loader:
             try:
                 yield self._server(ServerSection.model_construct(url=values.url(url)), self._shared)
             except ValueError as error:
-                raise UserError(f"URL {number} on the command line: {error}. A command goes after `--`.") from None
+                is_file = url.endswith((".yaml", ".yml"))
+                advice = (
+                    "A configuration goes after -c."
+                    if is_file
+                    else "`probe` takes a command after `--`; `run` takes it from a configuration."
+                )
+                raise UserError(
+                    f"URL {number} on the command line: {error}.{'' if '://' in url else f' {advice}'}"
+                ) from None
         if command:
             name = command_endpoint(command, {}).display
             yield self._server(ServerSection.model_construct(name=name, command=list(command), cwd=str(Path.cwd())), {})

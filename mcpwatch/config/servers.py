@@ -82,7 +82,7 @@ def secrets_of(
     for name, value in (*access.headers, *target.env, *variables.items()):
         secrets += endpoints.value_secrets(name, value)
         private.append(value)
-    return secrets, private
+    return secrets, [*private, *endpoints.paths_in(variables)]
 
 
 def build_server(

@@ -33,6 +33,7 @@ from mcpwatch.model import (
 
 _NOTICES_PER_SHAPE = 3
 _NOTICES_PER_LEVEL = 10
+_HOLDS_PER_LEVEL = 5
 
 
 @dataclass
@@ -82,13 +83,15 @@ def observe(
     """Take in a complete read, and the immediate second read if there was one."""
     step = Step(track, dict(surfaces))
     known = track.current or track.baseline
+    # What was volatile in a part that now goes unread still is.
+    unread = {part for read in reads for part in read.surface.unknown}
+    kept = tuple(entry for entry in track.volatile if entry[0] is None and entry[1].split("/")[1] in unread)
     if known and len(reads) == 2:
         last = surfaces[known.surface]
-        step.track = replace(
-            track, volatile=find_volatile(last, fill(reads[0].surface, last), fill(reads[1].surface, last))
-        )
+        found = find_volatile(last, fill(reads[0].surface, last), fill(reads[1].surface, last))
+        step.track = replace(track, volatile=tuple(dict.fromkeys(found + kept)))
     elif surface_id(reads[0].surface) == track.as_read:
-        step.track = replace(track, volatile=())
+        step.track = replace(track, volatile=kept)
     for read in reads:
         _advance(step, read, policy, now)
     return step
@@ -100,9 +103,11 @@ def rebase(track: Track, surfaces: Mapping[str, Surface], event: Event, policy: 
     # What happened after the approval has not been seen by whoever gave it.
     holds = tuple(hold for hold in track.holds if hold.since > event.at or event.type is EventType.IMPORT)
     pin = event.new.surface if event.type is EventType.PIN else track.pin
-    return regrade(
-        replace(track, baseline=event.new, holds=holds, pin=pin, level=None, announced=()), surfaces, policy, now
-    )
+    step, baseline = Step(track, dict(surfaces)), event.new
+    if event.type is EventType.APPROVAL and track.baseline:
+        baseline = _filled(step, baseline, surfaces[track.baseline.surface])
+    track = replace(track, baseline=baseline, holds=holds, pin=pin, level=None, announced=())
+    return regrade(track, step.surfaces, policy, now)
 
 
 def regrade(track: Track, surfaces: Mapping[str, Surface], policy: Policy, now: float) -> Step:
@@ -152,7 +157,12 @@ def _advance(step: Step, read: Success, policy: Policy, now: float) -> None:
     )
     drift = _settle(step, policy, now)
     if previous and before.baseline and before.level and rank(before.level) > rank(step.track.level):
-        _hold(step, before.level, before.baseline.surface, previous.surface, policy, now)
+        # Graded again: what looked like a change may since have proved to be new at every read.
+        old, new = before.baseline.surface, previous.surface
+        again = worst(
+            diff(step.surfaces[old], step.surfaces[new], policy.ignore, before.volatile + step.track.volatile)
+        )
+        _hold(step, again or Level.INFO, old, new, policy, now)
     if matters(worst(drift)):
         _announce(step, before, changes or drift, now)
 
@@ -221,10 +231,10 @@ def _settle(step: Step, policy: Policy, now: float) -> list[Change]:
     drift = diff(absorbed.surface, step.surfaces[current.surface], policy.ignore, step.track.volatile)
     level = worst(drift)
     if level is None:
-        baseline = replace(current, at=baseline.at)
+        baseline = _filled(step, replace(current, at=baseline.at), absorbed.surface)
     elif on_change_of(step.track, policy) is OnChange.FOLLOW:
         _hold(step, level, step.keep(absorbed.surface), current.surface, policy, now)
-        baseline, level = current, None
+        baseline, level = _filled(step, current, absorbed.surface), None
     else:
         capture = baseline.capture or current.capture
         if capture and current.capture:
@@ -237,9 +247,22 @@ def _settle(step: Step, policy: Policy, now: float) -> list[Change]:
     return drift
 
 
+def _filled(step: Step, baseline: Snapshot, old: Surface) -> Snapshot:
+    """A part that has not been read yet keeps what the old baseline says of it."""
+    surface = step.surfaces[baseline.surface]
+    return replace(baseline, surface=step.keep(fill(surface, old))) if surface.unknown else baseline
+
+
 def _hold(step: Step, level: Level, old: str, new: str, policy: Policy, now: float) -> None:
-    others = [hold for hold in step.track.holds if hold.level is not level and hold.until > now]
-    step.track = replace(step.track, holds=(*others, Hold(level, now, now + policy.drift_hold, old, new)))
+    live = [hold for hold in step.track.holds if hold.until > now and (hold.old, hold.new) != (old, new)]
+    # The earliest stay, so that a run of changes cannot push the first out of sight.
+    alike = [hold for hold in live if hold.level is level][: _HOLDS_PER_LEVEL - 1 if matters(level) else 0]
+    holds = (
+        *(hold for hold in live if hold.level is not level),
+        *alike,
+        Hold(level, now, now + policy.drift_hold, old, new),
+    )
+    step.track = replace(step.track, holds=holds)
 
 
 def _announce(step: Step, before: Track, changes: Sequence[Change], now: float) -> None:

@@ -5,9 +5,23 @@ from dataclasses import dataclass, field
 
 from mcpwatch.drift.capture import absorb
 from mcpwatch.drift.life import cause_of, version_of
-from mcpwatch.drift.noise import suggest_rule
+from mcpwatch.drift.noise import as_text, ignoring, suggest_rule, without_tokens
 from mcpwatch.drift.surfaces import diff, worst
-from mcpwatch.model import Change, Event, Hold, IgnoreRule, Level, Policy, Snapshot, Surface, Track, Volatile, rank
+from mcpwatch.endpoints import fingerprint
+from mcpwatch.model import (
+    Change,
+    Event,
+    Hold,
+    IgnoreRule,
+    Level,
+    Policy,
+    Snapshot,
+    Surface,
+    Track,
+    Volatile,
+    matters,
+    rank,
+)
 
 _MAX_SUGGESTIONS = 10
 
@@ -18,6 +32,7 @@ class Review:
     """From the baseline to the current surface."""
     held: list[tuple[Hold, list[Change]]] = field(default_factory=list)
     surface: str | None = None
+    """What an approval must quote. It differs once there is something else to review."""
     cause: str | None = None
     suggestions: list[IgnoreRule] = field(default_factory=list)
 
@@ -60,7 +75,33 @@ def review(
         if change.level is Level.WARNING and (change.tool, change.path) in places
     )
     cause = cause_of(track.baseline.capture, track.current.capture) if changes else None
-    return Review(changes, held, track.current.surface, cause, list(dict.fromkeys(rules))[:_MAX_SUGGESTIONS])
+    return Review(
+        changes, held, _review_id(track, changes, held, policy), cause, list(dict.fromkeys(rules))[:_MAX_SUGGESTIONS]
+    )
+
+
+def _review_id(track: Track, changes: list[Change], held: list[tuple[Hold, list[Change]]], policy: Policy) -> str:
+    """The current surface's id, unless noise would keep changing that, or an approval would also clear holds."""
+    assert track.current is not None
+
+    def essence(found: Sequence[Change]) -> list[tuple[str, ...]]:
+        return sorted(
+            {
+                (str(each.tool), each.path, _steady(each, track.volatile, policy))
+                for each in found
+                if matters(each.level)
+            }
+        )
+
+    undone = essence([change for _, found in held for change in found])
+    if not (undone or track.volatile or policy.ignore):
+        return track.current.surface
+    return fingerprint(essence(changes), undone, length=32)
+
+
+def _steady(change: Change, volatile: Volatile, policy: Policy) -> str:
+    tokens = [index for tool, path, index in volatile if (tool, path) == (change.tool, change.path)]
+    return ignoring(policy.ignore, change.tool, change.path, "", without_tokens(as_text(change.new), tokens))[1]
 
 
 def recurring(history: Sequence[Event]) -> list[Event]:

@@ -121,6 +121,9 @@ class _Comparison:
                 self._report(old, new, why, narrows=b != {}, widens=a != {}, breaks_output=a != {})
         elif a or b:
             self._nodes(a, b, old.path, new.path)
+            # What the reference led to is reported where it is defined, which does not show this edit.
+            if not b and isinstance(old.value, dict) and "$ref" in old.value:
+                self._report(old.get("$ref"), At(ABSENT, ""), f"the {self._noun}'s $ref was removed")
         else:
             self._respelled(old, new)
 
@@ -365,9 +368,7 @@ class _Comparison:
 
 
 def _place(old: At, new: At) -> str:
-    """Where a change is reported. What went missing behind a reference is missed where the reference was."""
-    beside = old.path.rpartition("/")[0] == new.path.rpartition("/")[0]
-    return old.path if new.value is ABSENT and (beside or not new.path) else new.path
+    return old.path if new.value is ABSENT else new.path
 
 
 def _members(holder: At) -> dict[str, At]:

@@ -16,6 +16,7 @@ from mcpwatch.model import (
     OnChange,
     Pairs,
     Reason,
+    ServerMetrics,
     Skip,
     State,
 )
@@ -62,6 +63,11 @@ _FAMILIES: dict[str, tuple[str, _Values, Iterable[_Values]]] = {
     ),
     "servers_downgraded": ("Servers that moved to an older protocol version within 24 hours.", (), [()]),
     "servers_blind_spot": ("Servers that we fail to read although the official SDK can.", (), [()]),
+    "group_drift_revision": (
+        "Rises when a held server without series of its own has a change worth a new notification.",
+        (),
+        [()],
+    ),
     "reads_total": ("Reads, by ok or the reason of failure.", ("result",), _every(("ok", *Reason))),
     "fallbacks_total": ("Reads that succeeded after falling back to initialize.", ("reason",), _every(Fallback)),
     "changes_total": ("Changes between successive complete reads.", ("kind", "level"), _every(Kind, Level)),
@@ -96,6 +102,12 @@ def fleet_metrics(fleet: Fleet, groups: Mapping[str, Pairs], shard: int) -> Iter
     for standing, number in fleet.census().items():
         for series in _counted_in(standing):
             counts[standing.group][series] += number
+    for entry in [entry for entry in fleet.entries.values() if entry.track.revision]:
+        if (
+            entry.server.settings.server_metrics is ServerMetrics.NONE
+            and fleet.standing(entry).on_change is OnChange.HOLD
+        ):
+            counts[entry.server.group]["group_drift_revision", ()] += entry.track.revision
     for group, count in counts.items():
         counters = fleet.counters[group]
         count.update({("reads_total", (reason or "ok",)): number for reason, number in counters.reads.items()})

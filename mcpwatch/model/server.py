@@ -89,13 +89,19 @@ class Target:
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
-    """A target as it may be shown and stored. No field depends on a secret."""
+    """A target as it may be shown and stored. No field gives a secret away."""
 
     display: str = ""
     key: str = ""
     """Equal for the same normalised URL or command line."""
+    tenant: str = ""
+    """A short hash of the random-looking parts that `key` leaves out, which may be a token or an account's id."""
     package: str | None = None
     """What a runner such as npx is asked to start, with its version if one is given."""
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return self.key, self.tenant
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import shutil
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, cast
 
@@ -35,6 +35,12 @@ _STDERR_TAIL = 8192
 _MAX_BUFFERED = 256 * 1024
 
 
+def find_program(name: str, env: Mapping[str, str], cwd: str | None) -> str | None:
+    """Looks on PATH, and then beside our own interpreter."""
+    search = f"{env.get('PATH') or os.environ.get('PATH', os.defpath)}{os.pathsep}{Path(sys.executable).parent}"
+    return shutil.which(str(Path(cwd or "", name).absolute()) if "/" in name else name, path=search)
+
+
 class Process(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self._transport: asyncio.SubprocessTransport
@@ -49,12 +55,9 @@ class Process(asyncio.SubprocessProtocol):
     @classmethod
     async def start(cls, command: Sequence[str], env: Pairs = (), cwd: str | None = None) -> Self:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | dict(env)
-        search = f"{environment.get('PATH', os.defpath)}{os.pathsep}{Path(sys.executable).parent}"
-        program = (
-            str(Path(cwd or "", command[0]).absolute()) if "/" in command[0] else shutil.which(command[0], path=search)
-        )
-        if program is None:
-            raise ReadError(Reason.SPAWN, f"cannot start {command[0]}: it is not on PATH")
+        if (program := find_program(command[0], environment, cwd)) is None:
+            cause = "there is no such executable file" if "/" in command[0] else "it is not on PATH"
+            raise ReadError(Reason.SPAWN, f"cannot start {command[0]}: {cause}")
         process = cls()
         try:
             # Shielded, or a deadline could fall between the fork and our holding the process.

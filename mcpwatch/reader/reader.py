@@ -132,6 +132,7 @@ def _failure(error: ReadError, transcript: Transcript, first_refusal: str | None
     detail = transcript.safe(error.detail, 500)
     if error.reason is Reason.TIMEOUT and transcript.waiting_for:
         detail += f", waiting for {transcript.waiting_for}"
-    if first_refusal:
+    # A process that exits twice with the same words needs quoting once.
+    if first_refusal and first_refusal.partition(": ")[2] != error.detail.partition(": ")[2]:
         detail += f" (before that, {transcript.safe(first_refusal, 300)})"
     return Failure(error.reason, detail, error.retry_after, error.throttled, transcript.exchanges(error.detail))

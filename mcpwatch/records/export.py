@@ -7,7 +7,7 @@ from pathlib import Path
 from mcpwatch import __version__, jsontext
 from mcpwatch.digests import surface_id
 from mcpwatch.model import Capture, Endpoint, Json, Record, Snapshot, Surface, UserError, from_json
-from mcpwatch.records.lines import json_lines
+from mcpwatch.records.lines import json_lines, opened
 from mcpwatch.times import moment, parse_moment
 
 FORMAT, _VERSION = "mcpwatch-export", 1
@@ -75,7 +75,9 @@ def server_line(
 def read_export(path: Path) -> Iterator[Exported]:
     """A cut-off file shows only at its end, so act on nothing before the last item has come."""
     lines = json_lines(path)
-    header: Json = next((line for _, line in lines), {})
+    with opened(path) as file:
+        announced = FORMAT in file.read(4096)
+    header: Json = next((line for _, line in lines), {}) if announced else {}
     if header.get("format") != FORMAT:
         raise UserError(f"{path}: this is not an mcpwatch export. `mcpwatch export` writes one.")
     if header.get("version") != _VERSION:

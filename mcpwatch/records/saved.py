@@ -11,7 +11,10 @@ def read_saved(path: Path) -> tuple[Surface, str | None, bool]:
 
     Takes a bare array, a `tools/list` result, a whole JSON-RPC response, or a line of `probe --json`.
     """
-    document = parse_json(read_text(path), str(path))
+    text = read_text(path)
+    if text.startswith('{"server":') and '\n{"server":' in text:
+        raise UserError(f"{path}: this is a probe of several servers. Save one server's line in each file.")
+    document = parse_json(text, str(path))
     if isinstance(document, list):
         document = {"tools": document}
     if isinstance(document, dict) and "tools" not in document and isinstance(document.get("result"), dict):

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date, time
 from pathlib import Path
 
 from mcpwatch import jsontext
@@ -29,7 +30,7 @@ class Expander:
         if isinstance(value, dict | list) or value is None:
             raise ValueError("expected text where there is a list, an object or null")
         if not isinstance(value, str):
-            return jsontext.dumps(value)
+            return value.isoformat() if isinstance(value, date | time) else jsontext.dumps(value)  # TOML has dates.
         return self.pattern.sub(lambda found: self._fill(found[found.lastindex or 0]), value) if self.pattern else value
 
     def variable(self, name: Json, fallback: str | None = None) -> str:

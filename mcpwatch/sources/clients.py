@@ -16,7 +16,6 @@ from dotenv import dotenv_values
 
 from mcpwatch import jsontext
 from mcpwatch.config import values
-from mcpwatch.endpoints import fingerprint
 from mcpwatch.model import Json, Pairs, Skip, Target, Transport, UserError
 from mcpwatch.sources.client_variables import Expander, pattern_for
 from mcpwatch.sources.items import Item, Unusable, skipped
@@ -47,9 +46,8 @@ def parse_client_file(
         for entry in _list(document.get("inputs")) + _list(_object(document.get("mcp")).get("inputs"))
         if isinstance(entry, dict) and isinstance(entry.get("default"), str)
     }
-    items: dict[str, Item] = {}
+    items = []
     for project, name, entry, disabled in _entries(document, path):
-        name = f"{name}#{fingerprint(project, length=8)}" if name in items else name
         try:
             if not isinstance(entry, dict):
                 raise ValueError("the entry must be an object with `command` or `url`")
@@ -59,10 +57,10 @@ def parse_client_file(
                 Path(project) if project else workspace, environ, inputs, pattern_for(path, document, entry)
             )
             target, headers = _target(entry, expander, allow_commands)
-            items[name] = Item(name, target, headers, variables=tuple(expander.used.items()))
+            items.append(Item(name, target, headers, variables=tuple(expander.used.items())))
         except ValueError as error:
-            items[name] = skipped(name, error)
-    return list(items.values())
+            items.append(skipped(name, error))
+    return items
 
 
 def _parse(text: str, path: Path) -> Json:

@@ -1,6 +1,7 @@
 """A source over time: its last good list stands until a better one has arrived whole."""
 
 import logging
+import traceback
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -55,7 +56,7 @@ class Feed:
     async def resume(self, earlier: "Feed | None", stored: Callable[[str], Awaitable[Json]]) -> None:
         if earlier and earlier.key == self.key:
             await self._adopt(earlier.state)
-        elif times := await stored(self.key):
+        elif (times := await stored(self.key)) is not None:
             whole = times | {"items": await stored(f"items/{self.key}") or []}
             await self._adopt(await anyio.to_thread.run_sync(from_json, FeedState, whole))
 
@@ -86,6 +87,10 @@ class Feed:
             self.error = "; ".join(errors) or None
         except UserError as error:
             self.error = str(error)
+        except Exception as error:
+            # Its text might quote an entry, so only its kind and place are told.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            self.error = f"a bug in mcpwatch: {type(error).__name__} in {place.name}, line {place.lineno}"
         if self.error is None:
             self._due = now + self.source.refresh
         elif self.error != before:

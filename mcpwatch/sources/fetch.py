@@ -1,6 +1,7 @@
 """Getting a source's entries from its files or its URL."""
 
 import glob
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +30,7 @@ def files_of(source: Source) -> list[Path]:
         return [path] if path else []
     return sorted(
         found
-        for found in path.parent.glob("*".join(map(glob.escape, path.name.split("*"))))
+        for found in path.parent.glob("*".join(map(glob.escape, re.split(r"\*+", path.name))))
         if not found.name.startswith(".")
     )
 
@@ -51,7 +52,7 @@ def from_files(source: Source, known: Sequence[Item]) -> tuple[list[Item], list[
         except UserError as error:
             errors.append(str(error))
             items += [item for item in known if item.file == path.name or len(paths) == 1]
-    return distinct(items), errors
+    return distinct(items, known), errors
 
 
 async def from_url(
@@ -64,7 +65,7 @@ async def from_url(
         if source.type == "http_sd":
             headers = {"x-prometheus-refresh-interval-seconds": f"{source.refresh:g}"}
             groups = await _document(fetcher, "", {}, headers)
-            return await anyio.to_thread.run_sync(lambda: distinct(parse_groups(groups, "the answer")))
+            return await anyio.to_thread.run_sync(lambda: distinct(parse_groups(groups, "the answer"), known))
         path = "" if fetcher.url.path.rstrip("/").endswith("/servers") else "/v0.1/servers"
         return await registry.walk(lambda query: _page(fetcher, path, query), known, since, progress)
 

@@ -48,14 +48,21 @@ def from_url(text: object, where: str, labels: Pairs = ()) -> Item:
     return Item(name_for_url(url, {}), Target(url), labels=labels)
 
 
-def distinct(items: Iterable[Item]) -> list[Item]:
-    """An entry listed twice counts once. Different ones with the same name are told apart by a hash."""
-    named: dict[str, Item] = {}
+def distinct(items: Iterable[Item], known: Iterable[Item] = ()) -> list[Item]:
+    """An entry listed twice counts once. Namesakes are told apart by a hash, and keep their `known` names."""
+    holders = {item.name: item.target for item in known}
+    alike: dict[str, list[Item]] = {}
     for item in items:
-        first = named.setdefault(item.name, item)
-        if (first.target, first.headers) != (item.target, item.headers):
-            name = f"{item.name}#{fingerprint(item.file, item.target.url, item.target.command, length=8)}"
-            named.setdefault(name, replace(item, name=name))
+        others = alike.setdefault(item.name, [])
+        if not any((other.target, other.headers) == (item.target, item.headers) for other in others):
+            others.append(item)
+    named: dict[str, Item] = {}
+    for name, group in alike.items():
+        for item in sorted(group, key=lambda item: item.target != holders.get(name)):
+            target = item.target
+            hashed = f"{name}#{fingerprint(item.file, target.url, target.command, target.cwd, length=8)}"
+            is_holder = name not in named and (hashed not in holders or target == holders.get(name))
+            named.setdefault(name if is_holder else hashed, item if is_holder else replace(item, name=hashed))
     return list(named.values())
 
 

@@ -62,7 +62,8 @@ def explained(path: Path) -> Iterator[None]:
 
 def _damaged(path: Path, cause: str) -> UserError:
     return UserError(
-        f"{path}: the database is damaged ({cause}) and was left as it is. Restore a backup, or move it away to "
+        f"{path}: this is not a database, or it is damaged ({cause}). It was left as it is. Restore a backup, or "
+        "move it away to "
         "start afresh."
     )
 
@@ -73,6 +74,8 @@ async def prepare(path: Path, *, create: bool, thorough: bool) -> None:
         raise UserError(
             f"{path}: there is no database here. Start `mcpwatch run` first, or name one with -c or --database."
         )
+    if path.is_dir():
+        raise UserError(f"{path}: this is a folder. Name the database file in it.")
     if not path.parent.is_dir():
         raise UserError(f"{path}: the folder does not exist. Create it, or set `database`.")
     version = await _inspect(path, thorough) if path.exists() else 0

@@ -41,6 +41,7 @@ class Store:
         self.path = path
         self.reader = reader
         self.errors = 0
+        self.renames = 0
         self.failing = False
         self._writer: Database | None = None
         self._writes: dict[Write, None] = {}
@@ -55,10 +56,6 @@ class Store:
     @property
     def backlog(self) -> int:
         return len(self._writes) + len(self._healths)
-
-    @property
-    def renaming(self) -> bool:
-        return any(write.renamed_from for write in self._writes)
 
     def put_health(self, name: str, health: Health) -> None:
         self._healths[name] = health
@@ -135,6 +132,7 @@ class Store:
             if self.failing:
                 log.info("writing to %s works again", self.path)
             self.failing = False
+            self.renames += sum(1 for write in writes if write.renamed_from)
             self._forget(writes)
             self._healths = {name: health for name, health in self._healths.items() if healths.get(name) is not health}
             self._meta = {key: value for key, value in self._meta.items() if meta.get(key) is not value}

@@ -1,12 +1,13 @@
 """Bringing a track in line with what operators have decided: approvals, imports, pins and ignore rules."""
 
+import shlex
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import replace
 
 import anyio
 
 from mcpwatch import drift
-from mcpwatch.model import Change, Event, EventType, Policy, Record, Snapshot, Surface, Track, UserError
+from mcpwatch.model import Change, Event, EventType, Policy, Record, Snapshot, Surface, Track, UserError, matters
 from mcpwatch.records import Pin
 
 Load = Callable[[str], Awaitable[Surface]]
@@ -24,7 +25,10 @@ async def reconcile(
     """The daemon stores the step. A command only looks at it, and so sees what the daemon will."""
     wanted = track.surfaces() | {event.new.surface for event in pending if event.new}
     step = drift.Step(track if pin else replace(track, pin=None), await load_all(load, wanted))
-    decisions = [] if pin else list(pending)
+    # On a pinned server an approval can only clear holds, which it does by naming the baseline itself.
+    decisions = [
+        event for event in pending if not pin or (event.type is EventType.APPROVAL and event.new == track.baseline)
+    ]
     if pin and pin.key != track.pin:
         step.surfaces[pin.key] = pin.surface
         decisions = step.events = [
@@ -40,25 +44,33 @@ async def reconcile(
     return await anyio.to_thread.run_sync(decide)
 
 
-def approval(record: Record, reviewed: str | None, who: str, note: str | None, now: float) -> Event:
+async def approval(record: Record, load: Load, reviewed: str | None, who: str, note: str | None, now: float) -> Event:
     """The event that approves the current surface, or UserError with the reason why not."""
     track = record.track
-    if track.pin:
+    level = drift.shown_level(track, now)
+    if track.pin and not only_on_hold(track, now):
         raise UserError(
-            f"{record.name} is pinned: its baseline is in the pins file. Run `mcpwatch pin` and commit the change."
+            f"{record.name} is pinned: its baseline is in the pins file. Run `mcpwatch pin "
+            f"{shlex.quote(record.name)}` and commit the change."
         )
     if track.current is None:
         raise UserError(f"{record.name} has never been read completely, so there is nothing to approve.")
     if reviewed is not None and len(reviewed) < _SHORTEST_ID:
         raise UserError(f"a surface ID has at least {_SHORTEST_ID} characters. Copy it from the diff.")
-    if reviewed is not None and not track.current.surface.startswith(reviewed.lower()):
+    if reviewed is not None and not ((await review_of(record, load, (), now))[0].surface or "").startswith(
+        reviewed.lower()
+    ):
         raise UserError(
             f"{record.name} has changed again since that review, and nothing was approved. Look at the diff again."
         )
-    new = Snapshot(track.current.surface, track.current.capture, now)
-    level = drift.shown_level(track, now)
-    summary = f"{level} drift approved" if level else "approved with no drift"
+    new = track.baseline if track.pin else Snapshot(track.current.surface, track.current.capture, now)
+    summary = f"{level} drift approved" if level else "no drift; the baseline is confirmed"
     return Event(EventType.APPROVAL, now, summary, old=track.baseline, new=new, who=who, note=note or None)
+
+
+def only_on_hold(track: Track, now: float) -> bool:
+    """Whether all that shows as drift has since been undone."""
+    return matters(drift.shown_level(track, now)) and not matters(track.level)
 
 
 async def review_of(

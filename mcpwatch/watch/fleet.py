@@ -104,8 +104,11 @@ class Fleet:
             entry.tried = now
         if not _read_alike(before, server):
             return 0
-        if entry.due is not None and not entry.health.failures and entry.due > now + server.settings.interval:
-            return self._chance.uniform(0, server.settings.interval)
+        longest = (
+            rules.retry_delay(server.settings, entry.health, 0) if entry.health.failures else server.settings.interval
+        )
+        if entry.due is not None and entry.due > now + longest:
+            return self._chance.uniform(0, longest) if not entry.health.failures else longest
         return None
 
     def _admit(self, crowd: list[Entry], now: float) -> None:

@@ -7,6 +7,7 @@ from mcpwatch.model import Event, EventType, Record, Server
 from mcpwatch.store import Store, Write
 from mcpwatch.watch.fleet import Entry, Fleet
 from mcpwatch.watch.health import listing_of
+from mcpwatch.watch.heirs import heirs
 
 
 class Roster:
@@ -24,34 +25,31 @@ class Roster:
             self._at_start = {record.name: record async for record in self._store.reader.records()}
             by_age = sorted(self._at_start.values(), key=lambda record: record.listing.departed_at or float("inf"))
             self._departed = {record.name: record.listing.endpoint.key for record in by_age}
-        names = {server.name for server in servers}
-        gone = {name: key for name, key in self._departed.items() if name not in names}
-        gone |= {name: entries[name].server.endpoint.key for name in entries.keys() - names}
-        estates: dict[str, list[str]] = {}
-        for name, key in gone.items():
-            estates.setdefault(key, []).append(name)
-        imported = await self._store.reader.pending() if names - entries.keys() else {}
-        found = {}
-        for server in servers:
-            if server.name in entries:
-                continue
-            record = (
-                await self._stored(server.name) if server.name in self._departed or server.name in imported else None
-            )
-            if record is None and server.endpoint.key and (candidates := estates.get(server.endpoint.key)):
-                records = [
-                    entries[name].record() if name in entries else await self._stored(name) for name in candidates[-20:]
-                ]
-                record = max(
-                    filter(None, reversed(records)),
-                    key=lambda other: other.listing.launch == server.launch,
-                    default=None,
-                )
-                if record:
-                    candidates.remove(record.name)
-            if record:
-                found[server.name] = record
-        return found
+        newcomers = [server for server in servers if server.name not in entries]
+        if not newcomers:
+            return {}
+        for name in (await self._store.reader.pending()).keys() - entries.keys() - self._departed.keys():
+            if imported := await self._stored(name):
+                self._departed[name] = imported.listing.endpoint.key
+        found = {
+            server.name: record
+            for server in newcomers
+            if server.name in self._departed and (record := await self._stored(server.name))
+        }
+        newcomers = [server for server in newcomers if server.name not in found]
+        wanted, listed = {server.endpoint.key for server in newcomers}, {server.name: server for server in servers}
+
+        def vacates(name: str, key: str) -> bool:
+            """It leaves, or its name now stands for another server."""
+            return key in wanted and (name not in listed or listed[name].endpoint.key not in (key, ""))
+
+        estates = [
+            record
+            for name, key in list(self._departed.items())
+            if vacates(name, key) and (record := await self._stored(name))
+        ]
+        estates += [entry.record() for name, entry in entries.items() if vacates(name, entry.server.endpoint.key)]
+        return found | heirs(newcomers, estates)
 
     async def _stored(self, name: str) -> Record | None:
         return (self._at_start or {}).get(name) or await self._store.record(name)
@@ -65,12 +63,19 @@ class Roster:
             for name, record in (self._at_start or {}).items()
             if name not in names and record.listing.departed_at is None
         }
-        stored = {name: leaving.get(record.name, record) for name, record in stored.items()}
+        stored = {
+            name: self._latest(entry) if (entry := fleet.entries.get(record.name)) else record
+            for name, record in stored.items()
+        }
         for name, record in leaving.items():
             self._departed[name] = record.listing.endpoint.key
             self._store.put(Write(replace(record, listing=replace(record.listing, departed_at=now))))
         before = {name: entry.server for name, entry in fleet.entries.items()}
-        fleet.sync(servers, stored, retry_lost=retry_lost)
+        fleet.sync(
+            [_placed(server, before.get(server.name), stored.get(server.name)) for server in servers],
+            stored,
+            retry_lost=retry_lost,
+        )
         self._at_start = {}
         regrade = set()
         for name, entry in fleet.entries.items():
@@ -79,7 +84,14 @@ class Roster:
             record, earlier = self._latest(entry), stored.get(name)
             listing = listing_of(before[name]) if name in before else earlier.listing if earlier else None
             self._departed.pop(earlier.name if earlier else name, None)
-            if earlier and earlier.name != name:
+            if earlier and earlier.name != name and earlier.name in names:
+                event = Event(
+                    EventType.RENAME,
+                    now,
+                    f"took its baseline over from {earlier.name}, a name now used for another server",
+                )
+                self._store.put(Write(record, [event]))
+            elif earlier and earlier.name != name:
                 event = Event(EventType.RENAME, now, f"renamed from {earlier.name}")
                 self._store.put(Write(record, [event], renamed_from=earlier.name))
             elif listing != record.listing:
@@ -91,3 +103,13 @@ class Roster:
     def _latest(self, entry: Entry) -> Record:
         newer = self.committing.get(entry)
         return replace(newer, listing=listing_of(entry.server)) if newer else entry.record()
+
+
+def _placed(server: Server, before: Server | None, stored: Record | None) -> Server:
+    """A skipped entry has no address of its own. It keeps its last, to be known by if it returns under another name."""
+    last = before or (stored.listing if stored else None)
+    return (
+        replace(server, endpoint=last.endpoint, launch=last.launch)
+        if server.skip and last and last.endpoint.key
+        else server
+    )

@@ -1,7 +1,7 @@
 """The daemon as one tree of tasks: the watcher, the store, sources, peers and reloads."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -75,7 +75,7 @@ class Service:
                 self.store.put_meta("version", __version__)
             self.store.put_meta("started_at", self.fleet.clock.wall())
             self._started.set()
-            log.info("watching %d servers", len(self.fleet.entries))
+            log.info("servers on the watchlist: %d", len(self.fleet.entries))
             tasks.start_soon(self.watcher.run)
             tasks.start_soon(self._watch_files)
             tasks.start_soon(self._prune)
@@ -103,17 +103,23 @@ class Service:
                 config = await anyio.to_thread.run_sync(self._wiring.load)
                 if (config.database, config.listen) != (self.config.database, self.config.listen):
                     raise UserError(f"{config.path}: a change of `database` or `listen` needs a restart")
+                if self._pins and config.pins and not config.pins.exists():
+                    raise UserError(
+                        f"{config.pins}: the pins file is missing. Put it back, or remove `pins` to do without"
+                    )
                 pins = await anyio.to_thread.run_sync(_pins_of, config)
                 moved = config.pins != self.config.pins
                 await self._switch(config, pins, retry_lost=True)
-        except (UserError, StoreError) as error:
+        except Exception as error:
             self.reload_ok = False
+            if not isinstance(error, UserError | StoreError):
+                log.exception("a bug in mcpwatch stopped the reload")
             for line in str(error).splitlines():
                 log.error("reload failed, and the old configuration goes on: %s", line)
             return str(error)
         self._stamps = self._stamp_files() if moved else self._stamps
         self.reload_ok, self.reloaded_at = True, self.fleet.clock.wall()
-        log.info("configuration reloaded: %d servers", len(self.fleet.entries))
+        log.info("configuration reloaded; servers on the watchlist: %d", len(self.fleet.entries))
         return None
 
     async def _switch(self, config: Config, pins: dict[str, Pin], *, retry_lost: bool) -> None:
@@ -137,6 +143,7 @@ class Service:
             if peer is not self.peers.get(peer.peer.name):
                 await peer.resume(self.store)
         self.config, self.feeds, self.peers, self._pins, self.groups = config, feeds, peers, pins, _groups_of(config)
+        self._note_source_errors(feeds.values())
         self._wiring.network.contact = config.contact
         self.watcher.second = self._second if config.second_reader else None
 
@@ -153,10 +160,14 @@ class Service:
         """Whether its servers changed."""
         before, clock = feed.servers, self.fleet.clock
         await feed.refresh(self._wiring.network, clock.wall(), clock.steady())
-        if feed.state.fetched_at is not None:
-            for key, value in (await anyio.to_thread.run_sync(feed.unsaved)).items():
-                self.store.put_meta(key, value)
+        for key, value in (await anyio.to_thread.run_sync(feed.unsaved)).items():
+            self.store.put_meta(key, value)
+        self._note_source_errors([*self.feeds.values(), feed])
         return feed.servers is not before
+
+    def _note_source_errors(self, feeds: Iterable[Feed]) -> None:
+        """For `mcpwatch status`."""
+        self.store.put_meta("source_errors", {feed.source.name: feed.error for feed in feeds})
 
     async def _refresh(self, feed: Feed) -> None:
         if await self._fetch(feed):
@@ -191,6 +202,8 @@ class Service:
 
 
 def _pins_of(config: Config) -> dict[str, Pin]:
+    if config.pins and not config.pins.exists():
+        log.warning("%s: there is no pins file yet, so no server is pinned", config.pins)
     return read_pins(config.pins) if config.pins else {}
 
 

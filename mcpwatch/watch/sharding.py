@@ -16,8 +16,9 @@ class Shard:
     def parse(cls, text: str, hostname: str) -> "Shard":
         """`I/N`, where I is a number, a StatefulSet's pod name, or `auto` for this host's name."""
         own, _, count = text.strip().rpartition("/")
-        own = hostname.partition(".")[0] if own == "auto" else own
-        index = re.fullmatch(r"(?:.+-)?([0-9]{1,6})", own)
+        index = re.fullmatch(r"(?:.+-)?([0-9]{1,6})", hostname.partition(".")[0] if own == "auto" else own)
+        if own == "auto" and not index:
+            raise UserError(f"--shard {text}: this host's name, {hostname}, does not end in an index such as -0.")
         if not index or not re.fullmatch(r"[0-9]{1,6}", count):
             raise UserError(
                 f"--shard {text}: write I/N such as 0/3. In place of I, a pod name such as mcpwatch-0 or `auto` works."

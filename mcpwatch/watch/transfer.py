@@ -34,16 +34,16 @@ class Importer:
     def __init__(self, database: Database, records: Iterable[Record], who: str, origin: str, now: float) -> None:
         self._database = database
         self._event = Event(EventType.IMPORT, now, shorten(printable(f"baseline taken from {origin}"), 240), who=who)
-        self._by_key: dict[str, list[str]] = {}
+        self._by_key: dict[tuple[str, str], list[str]] = {}
         for record in records:
             if record.listing.departed_at is None and record.listing.endpoint.key:
-                self._by_key.setdefault(record.listing.endpoint.key, []).append(record.name)
+                self._by_key.setdefault(record.listing.endpoint.place, []).append(record.name)
 
     async def take(self, exported: Exported, others: set[str]) -> tuple[str, str]:
         """Our name for the server, and what became of its baseline. `others` are all the names in the export."""
         database, baseline = self._database, exported.baseline
         record = await database.record(exported.name)
-        alike = [name for name in self._by_key.get(exported.endpoint.key, ()) if name not in others]
+        alike = [name for name in self._by_key.get(exported.endpoint.place, ()) if name not in others]
         if record is None and len(alike) == 1:
             record = await database.record(alike[0])
         name = record.name if record else exported.name
@@ -57,8 +57,8 @@ class Importer:
         else:
             history = await database.history(name)
             decided = next((event for event in history if event.type in (*_DECISIONS, EventType.IMPORT)), None)
-            standing = {snapshot.surface for snapshot in (record.track.baseline, decided and decided.new) if snapshot}
-            if standing == {baseline.surface}:
+            standing = decided.new if decided else record.track.baseline
+            if standing and standing.surface == baseline.surface:
                 return name, "unchanged"
             if any(event.type in _DECISIONS and event.at > baseline.at + 0.001 for event in history):
                 return name, "approved_since"

@@ -67,11 +67,16 @@ class Watcher:
     async def approve(self, entry: Entry, reviewed: str | None, who: str, note: str | None) -> None:
         async with self.holding(entry):
             now = self.fleet.clock.wall()
-            event = baselines.approval(entry.record(), reviewed, who, note, now)
+            event = await baselines.approval(entry.record(), self.store.surface, reviewed, who, note, now)
             step = await baselines.reconcile(
-                entry.track, self.store.surface, None, [event], entry.server.settings.policy, now
+                entry.track,
+                self.store.surface,
+                self._pins.get(entry.server.name),
+                [event],
+                entry.server.settings.policy,
+                now,
             )
-            await self._commit(entry, entry.health, replace(step, events=[event]))
+            await self._commit(entry, entry.health, replace(step, events=[*step.events, event]))
 
     @contextlib.asynccontextmanager
     async def holding(self, entry: Entry) -> AsyncIterator[None]:
@@ -186,7 +191,7 @@ class Watcher:
             await anyio.sleep(_POLL_SECONDS)
             try:
                 # Until a rename is on disk, what waits for the server is filed under its old name.
-                latest = object() if self.store.renaming else await self.store.reader.latest_pending()
+                latest = self.store.renames, await self.store.reader.latest_pending()
                 if latest != seen or self._unsettled:
                     async with self._applying:
                         await self._settle()
@@ -211,10 +216,16 @@ class Watcher:
                     numbers = [event.id for event in events if event.id]
                     await self._commit(entry, entry.health, step, numbers)
                     self._applied.update(numbers)
+                if matters(step.track.level) and (step.events or events) and not entry.server.skip:
+                    self.read_now(
+                        entry
+                    )  # Against a new baseline, only a fresh pair of reads can tell noise from drift.
             except StoreError as error:
                 self.store.errors += 1
                 self._unsettled.add(name)
                 log.debug("%s: cannot load its surfaces: %s", name, error)
+            except Exception:
+                log.exception("%s: a decision about its baseline could not be applied", name)
             finally:
                 limit.release()
 

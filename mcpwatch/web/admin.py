@@ -15,6 +15,7 @@ from mcpwatch.textfile import read_secret
 from mcpwatch.watch import Entry, Service
 
 _MAX_BODY = 16 * 1024
+_FIELDS = {"surface", "who", "note", "action"}
 
 
 def refuse_cross_site(request: Request, config: Config) -> None:
@@ -44,6 +45,9 @@ async def authorized_fields(request: Request, config: Config) -> dict[str, str]:
     )
     if not hmac.compare_digest(given.strip().encode("utf-8", "replace"), expected.encode()):
         raise HTTPException(403, "The admin token is missing or wrong.")
+    # A misspelt `surface` would approve whatever is there.
+    if fields.keys() - _FIELDS or request.query_params:
+        raise HTTPException(400, "The only fields are surface, who and note, and they go in the body.")
     return fields
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import shlex
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
@@ -58,6 +59,7 @@ class Pages:
         self._jinja.filters |= {
             "visible": visible,
             "shorten": shorten,
+            "shell": shlex.quote,
             "segment": lambda name: quote(name, safe="", errors="replace"),
             "ago": lambda text: ago(parse_moment(text), service.fleet.clock.wall()),
             "number": "{:,}".format,

@@ -38,7 +38,9 @@ def test_import_carries_a_baseline_to_another_instance(home, serve):
     fresh = home.beside("fresh").configure({"renamed": server})
     assert "cut off" in fresh.run("import", fresh.write("cut.jsonl", export[:-40]), status=2).stderr
     assert not fresh.database.exists()
-    fresh.run("import", fresh.write("in.jsonl.gz", gzip.compress(export)))
+    home.run("export", "-o", packed := home.folder / "out.jsonl.gz")
+    assert gzip.decompress(packed.read_bytes()).endswith(b'"servers":1}\n')
+    assert [fresh.json("import", packed)[0]["result"] for _ in range(2)] == ["imported", "unchanged"]
     fresh.start().shows(1, "server_drift", server="renamed", level="warning")
 
     running = home.beside("running")
@@ -46,6 +48,11 @@ def test_import_carries_a_baseline_to_another_instance(home, serve):
     assert running.json("import", home.folder / "out.jsonl") == [{"server": "a", "result": "imported"}]
     daemon.shows(1, "servers_drifted")
     assert running.json("import", home.folder / "out.jsonl")[0]["result"] == "unchanged"
+    waiting = home.beside("waiting")
+    idle = waiting.configure({}).start()
+    waiting.run("import", home.folder / "out.jsonl")
+    waiting.configure({"renamed": server})
+    idle.shows(1, "server_drift", server="renamed", level="warning")
     running.run("approve", "a")
     assert running.json("import", home.folder / "out.jsonl")[0]["result"] == "approved_since"
 

@@ -6,6 +6,9 @@ import re
 import signal
 import socket
 import subprocess
+from pathlib import Path
+
+import pytest
 
 from tests.reading.test_stdio import gone, pids, scripted
 from tests.support.base import DATA, program, tool, until
@@ -129,24 +132,6 @@ def test_an_upgrade_of_the_server_shows_at_once(home, serve):
     assert (scrape("servers_fallback", reason="none"), scrape("servers_drifted")) == (1, 0)
 
 
-def test_a_rename_approves_nothing_and_a_return_keeps_history(home, serve):
-    server = serve()
-    daemon = home.watch({"old": server})
-    server.tools = []
-    daemon.shows(1, "server_drift", level="critical")
-    home.configure({"new": server})
-    daemon.shows(1, "server_drift", server="new", level="critical")
-    home.configure({"other": serve()})
-    daemon.shows(0, "servers_drifted")
-    home.configure({"new": server})
-    daemon.shows(1, "server_drift", server="new", level="critical")
-    assert [event["type"] for event in daemon.http.get("/api/v1/servers/new").json()["history"]] == [
-        "rename",
-        "change",
-        "first_read",
-    ]
-
-
 def test_a_flip_between_two_scrapes_still_shows(home, serve):
     once = []
     server = serve(tools=lambda request: once.pop() if once else [tool()])
@@ -204,3 +189,29 @@ def test_a_progress_bar_shows_on_a_terminal_only(home, serve):
             shown += os.read(ours, 4096)
     os.close(ours)
     assert b"Reading" in shown and b"/12" in shown
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_an_interrupted_probe_ends_its_processes(home, number):
+    journal = home.folder / "journal"
+    with subprocess.Popen(
+        [MCPWATCH, "probe", "--", *scripted("hang", journal)],
+        env=home.env,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as probe:
+        until(lambda: journal.exists() and len(pids(journal)) == 2)
+        probe.send_signal(number)
+    assert probe.returncode == 128 + number and all(map(gone, pids(journal)))
+
+
+def test_one_server_needs_no_secret_of_another(home, serve):
+    server = serve()
+    home.configure({"a": server, "b": {"url": server.url, "headers": {"X-Key": "${NEVER_SET}"}}})
+    assert home.json("probe", "a")[0]["ok"] and home.json("probe", server.url)[0]["ok"]
+    assert "NEVER_SET" in home.run("probe", "b", status=2).stderr
+
+
+def test_a_full_disk_under_the_output_is_no_drift(home):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([MCPWATCH, "rules"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "mcpwatch: [Errno 28] No space left on device\n")

@@ -90,6 +90,7 @@ def test_the_api(drifted):
     for headers in ({}, {"Authorization": "Bearer wrong"}, TOKEN | {"Origin": "https://other.example"}):
         assert post(approve, headers=headers).status_code == 403
     assert post("/-/reload", headers={"Origin": "https://other.example"}).status_code == 403
+    assert post(approve, headers=TOKEN, data={"surfce": "0" * 12}).status_code == 400
     assert post(approve, headers=TOKEN, json={"surface": "0" * 12}).status_code == 409
     assert post(approve, headers=TOKEN, json={"surface": detail["surface"]}).json()["drift"] is None
 

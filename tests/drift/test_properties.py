@@ -101,7 +101,9 @@ def test_every_member_of_a_full_tool_is_watched_at_its_own_path():
         for value in ("other words", 77, {"new": 1}, ...):
             found = diff(Surface((FULL,)), Surface((mutated(FULL, way, value),)))
             here = [
-                change for change in found if on_one_line(change.path, pointer(way[:-1] if way[-1] == "$ref" else way))
+                change
+                for change in found
+                if on_one_line(change.path, pointer(way[:-1] if way[-1] == "$ref" and value is not ... else way))
             ]
             harmless = way[0] == "icons" or (way[-1] == "$schema" and value != "other words")
             if not here or not (harmless or any(matters(change.level) for change in found)):

@@ -124,9 +124,10 @@ CASES = {
         {9: "", 10: "ToolDrift", 20: ""},
     ),
     "drift from the first sample, over a restart": (
-        FINE | drifting("critical", values={0: 1, 5: GONE, 8: 1}),
+        group(5, {0: 0, 5: GONE, 8: 0}) | drifting("critical", values={0: 1, 5: GONE, 8: 1}),
         {0: "ToolDrift", 7: "ToolDrift"},
     ),
+    "an approval that ends the series": (FINE | drifting("warning", values={0: 1, 5: GONE}), {4: "ToolDrift", 5: ""}),
     "info never alerts": (
         FINE | drifting("info") | fleet("servers_drifted", 1, level="info", on_change="hold"),
         {30: ""},
@@ -314,6 +315,24 @@ def test_a_further_change_is_a_new_alert_with_a_link_to_its_shard():
             server_url="https://b.example/servers/org%2Fa%20b%23%22%C3%A9%22",
         )
         for minute, revision in ((19, "1"), (20, "2"))
+    ]
+    assert complaints(series, {}, alerts) == ""
+
+
+def test_a_further_change_without_series_is_a_new_alert_too():
+    series = (
+        FINE
+        | links("a")
+        | fleet("servers_drifted", 1, level="warning", on_change="hold")
+        | fleet("group_drift_revision", {0: 1, 10: 2})
+    )
+    said = {
+        "description": "1 server(s) in group g have drift to review.",
+        "dashboard_url": "https://g.example/d/mcpwatch-drift?var-group=g",
+    }
+    alerts = [
+        expecting("McpwatchGroupDrift", minute, {"drift_revision": revision}, **said)
+        for minute, revision in ((9, "1"), (20, "2"))
     ]
     assert complaints(series, {}, alerts) == ""
 

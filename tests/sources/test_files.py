@@ -160,5 +160,26 @@ def test_the_daemon_follows_files_and_keeps_a_list_across_a_restart(home, serve)
     assert daemon.shows(0, "source_up")("servers") == 2
     daemon.stop()
     assert "a.json:1: not valid JSON" in home.run("check-config", status=2).stderr
+    assert "The source fleet is stale" in home.run("status").stderr
     scrape = home.start().metrics()
     assert (scrape("source_up"), scrape("servers", state="up")) == (0, 2)
+
+
+def test_a_date_in_toml_and_a_double_star(home):
+    home.write("t/a.toml", f'[mcp_servers.t]\nurl = "{A}"\nhttp_headers = {{ X-Version = 2025-06-18 }}')
+    [server] = feed_of(home, "client_config", "t/**.toml", "[mcp_servers]").servers
+    assert server.access.headers == (("X-Version", "2025-06-18"),)
+
+
+def test_entries_that_share_a_name_keep_theirs_as_others_come_and_go(home):
+    def projects(**urls):
+        return {"projects": {f"/{name}": {"mcpServers": {"db": {"url": url}}} for name, url in urls.items()}}
+
+    def names_after(**urls):
+        home.write(".claude.json", projects(**urls))
+        asyncio.run(feed.refresh(Network(), 1, 1))
+        return {server.target.url: server.name for server in feed.servers}
+
+    feed = feed_of(home, "client_config", ".claude.json", projects(z=A))
+    both = names_after(a=B, z=A)
+    assert (both[A], names_after(a=B)) == ("src/db", {B: both[B]})

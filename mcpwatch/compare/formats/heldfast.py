@@ -132,7 +132,7 @@ def _catalogued(folder: Path) -> Iterator[Copy]:
             name=package.removeprefix("remote/"),
             address=address_of(entry.get("url") or catalogue.get("url"))
             if hosted
-            else Address(Endpoint(package, "", package)),
+            else Address(Endpoint(package, package=package)),
             digests=digests,
             versions=_VERSIONS,
             package_version=None if hosted or not versions else versions[-1],

@@ -1,5 +1,6 @@
 """Queries and statements, over one connection."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -92,7 +93,7 @@ class Database:
         return waiting
 
     async def latest_pending(self) -> object:
-        return await files.scalar(self._connection, "SELECT max(id) FROM events WHERE pending")
+        return (await self._rows("SELECT max(id) FROM events WHERE pending"))[0][0]
 
     async def meta(self, key: str) -> Json:
         found = await self._rows("SELECT value FROM meta WHERE key = ?", key)
@@ -179,6 +180,28 @@ class Database:
             AND NOT EXISTS (SELECT 1 FROM events WHERE new = surfaces.id)"""
         )
         await self._connection.execute("DELETE FROM loose WHERE true")
+
+
+class Reopening(Database):
+    """For reading only. Closing it is not final: the next query connects again."""
+
+    def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
+        super().__init__(connection)
+        self._path = path
+        self._closed = False
+        self._turn = asyncio.Lock()
+
+    async def close(self) -> None:
+        async with self._turn:
+            if not self._closed:
+                self._closed = True
+                await super().close()
+
+    async def _rows(self, query: str, *parameters: object) -> list[Any]:
+        async with self._turn:
+            if self._closed:
+                self._connection, self._closed = await files.connect(self._path, "ro"), False
+            return await super()._rows(query, *parameters)
 
 
 @contextlib.asynccontextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -126,6 +127,13 @@ async def _migrate(path: Path) -> None:
             await connection.execute(f"PRAGMA user_version = {len(schema.MIGRATIONS)}")
     finally:
         await connection.close()
+
+
+def align_modes(path: Path) -> None:
+    """SQLite makes its side files with the database's mode, so they would stay read-only after that is put right."""
+    for suffix in ("-wal", "-shm"):
+        with contextlib.suppress(OSError):
+            shutil.copymode(path, f"{path.resolve()}{suffix}")
 
 
 def _lock_path(path: Path) -> str:

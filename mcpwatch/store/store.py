@@ -13,7 +13,7 @@ import anyio
 
 from mcpwatch.model import Event, Health, Json, Record, Surface
 from mcpwatch.store import files
-from mcpwatch.store.database import Database
+from mcpwatch.store.database import Database, Reopening
 from mcpwatch.store.folding import MAX_EVENTS, importance
 
 log = logging.getLogger(__name__)
@@ -128,6 +128,9 @@ class Store:
             self.failing = True
             # A connection that was opened on a read-only file stays read-only.
             await self.close_writer()
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_READONLY"):
+                await self.reader.close()  # It shares its hold on the write-ahead log with any new connection.
+                files.align_modes(self.path)
         else:
             if self.failing:
                 log.info("writing to %s works again", self.path)
@@ -205,7 +208,7 @@ async def open_store(path: Path) -> AsyncIterator[Store]:
     with files.daemon_lock(path):
         with files.explained(path):
             await files.prepare(path, create=True, thorough=True)
-            store = Store(path, Database(await files.connect(path, "ro")))
+            store = Store(path, Reopening(await files.connect(path, "ro"), path))
         try:
             yield store
         finally:

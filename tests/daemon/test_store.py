@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import json
+import os
 import resource
 import shutil
 import sqlite3
@@ -13,7 +14,8 @@ from benchmarks.crashes import crash_rounds
 from mcpwatch import drift
 from mcpwatch.model import DAY, Health, Listing, Policy, Record, Track, UserError
 from mcpwatch.store import Write, open_database, open_store, schema
-from tests.support.base import DATA, success, tool, until
+from tests.support.base import DATA, program, success, tool, until
+from tests.support.daemon import MCPWATCH
 
 
 def query(path, statement):
@@ -165,6 +167,23 @@ def test_a_change_outlives_a_database_that_cannot_be_written(home, serve, troubl
     daemon.kill()
     assert "cannot write" in daemon.log
     assert [event["type"] for event in home.json("history", "a")] == ["change", "first_read"]
+
+
+def test_a_read_only_file_is_served_and_written_once_it_can_be(home, serve):
+    server = serve()
+    home.watch({"a": server}).stop()
+    home.database.chmod(0o444)
+    server.tools = []
+    # File modes bind root only without this capability.
+    bound = (
+        [program("setpriv"), "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+    )
+    daemon = home.start(command=(*bound, MCPWATCH, "run"))
+    assert daemon.shows(1, "servers_drifted")("store_up") == 0
+    home.database.chmod(0o644)
+    daemon.shows(1, "store_up")
+    daemon.kill()
+    assert home.json("status", status=1)[0]["drift"] == "critical"
 
 
 def test_backup_of_a_live_database_and_no_growth_from_unchanged_reads(home, serve):

@@ -1,0 +1,38 @@
+"""The manual names everything that is public, and its links lead somewhere."""
+
+import re
+
+from mcpwatch.cli.app import app
+from mcpwatch.config import schema
+from mcpwatch.model import EventType, Excuse, Fallback, Kind, Reason, Skip, State, Verdict
+from tests.monitoring.test_alerts import ALERTS
+from tests.support.base import DATA, ROOT
+
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
+
+
+def test_every_public_name_is_documented():
+    quoted = {
+        word
+        for text in PAGES.values()
+        for span in re.findall(r"`([^`\n]+)`", text)
+        for word in re.findall(r"[\w-]+", span)
+    }
+    names = set(re.findall(r"# TYPE mcpwatch_(\w+)", (DATA / "metrics.txt").read_text()))
+    names |= {name.removeprefix("Mcpwatch") for name in ALERTS}
+    names |= {value for kind in (EventType, Excuse, Fallback, Kind, Reason, Skip, State, Verdict) for value in kind}
+    names |= {key for name, section in vars(schema).items() if name.endswith("Section") for key in section.model_fields}
+    names |= {command.name or command.callback.__name__ for command in app.registered_commands}
+    assert names - quoted == set()
+
+
+def test_every_link_leads_somewhere():
+    for path, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+            file = (path.parent / target).resolve() if target else path
+            assert file.exists(), (path.name, target)
+            headings = re.findall(r"(?m)^#+ (.*)", file.read_text()) if anchor else []
+            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (
+                path.name,
+                anchor,
+            )

@@ -54,10 +54,24 @@ groups:
         expr: |
           sum by (group, era) (max by (group, shard, era) (sum without (version) (mcpwatch_servers_protocol{job="mcpwatch"})))
 
+      - record: job:mcpwatch_shards_absent:count
+        expr: max(mcpwatch_shards{job="mcpwatch"}) - count(count by (shard) (mcpwatch_shards{job="mcpwatch"})) > 0
+
       # ---- Coverage ----
 
-      # The share of a group that is usually lost or stale: the average of a day that ended an hour ago, outages left out.
-      # It stands still during an outage, which can therefore never become the usual. It is 0 under 100 servers.
+      # Present while a large group is being read for the first time. Its usual level is then still to be learnt.
+      - record: group:mcpwatch_new:info
+        expr: |
+          group by (group) (
+            2 * group_state:mcpwatch_servers:sum{state="pending"} > on (group) (group:mcpwatch_watched:sum >= 100)
+          )
+      - record: group:mcpwatch_missing_outside_outages:avg30m
+        expr: avg_over_time(group:mcpwatch_missing_outside_outages:ratio[30m])
+      - record: group:mcpwatch_missing_outside_outages:avg1d
+        expr: avg_over_time(group:mcpwatch_missing_outside_outages:ratio[1d] offset 1h)
+      # The share of a group that is usually lost or stale: the average of a day that ended an hour ago.
+      # It stands still during an outage, which can therefore never become the usual.
+      # After a clean-up it falls at once, to the day's best half hour plus a margin for chance.
       - record: group:mcpwatch_usually_missing:ratio
         expr: |
           (
@@ -65,21 +79,44 @@ groups:
               last_over_time(group:mcpwatch_usually_missing:ratio[3d])
               and last_over_time(group:mcpwatch_outage:bool[3d]) == 1
             )
-            or avg_over_time(group:mcpwatch_missing_outside_outages:ratio[1d] offset 1h)
+            or (
+              min_over_time(group:mcpwatch_missing_outside_outages:avg30m[1d])
+              + 0.005 + 3 * sqrt(group:mcpwatch_missing_outside_outages:avg1d / group:mcpwatch_watched:sum)
+              < group:mcpwatch_missing_outside_outages:avg1d
+              unless last_over_time(group:mcpwatch_new:info[2d])
+            )
+            or group:mcpwatch_missing_outside_outages:avg1d
             or last_over_time(group:mcpwatch_usually_missing:ratio[3d])
             or group:mcpwatch_missing:sum / (group:mcpwatch_watched:sum > 0)
-          ) * (group:mcpwatch_watched:sum >= bool 100)
+          ) and group:mcpwatch_watched:sum
+      # Under 100 servers, none is usually missing. The look back keeps a restarting shard from making a group small.
       - record: group:mcpwatch_missing_beyond_usual:sum
-        expr: group:mcpwatch_missing:sum - round(group:mcpwatch_usually_missing:ratio * group:mcpwatch_watched:sum)
-      # An outage starts at 2% and lasts until it is under 1%, so that one near the line does not flap.
+        expr: |
+          group:mcpwatch_missing:sum - (max_over_time(group:mcpwatch_watched:sum[1h]) >= bool 100)
+            * round(group:mcpwatch_usually_missing:ratio * group:mcpwatch_watched:sum)
+      # An outage starts at 2% of the group, or 5% on a new group's first day. It lasts until it is under 1%.
+      - record: group:mcpwatch_outage_threshold:sum
+        expr: |
+          clamp_min(
+            group:mcpwatch_watched:sum * (
+              last_over_time(group:mcpwatch_outage:bool[3d]) == 1
+              or 5 * last_over_time(group:mcpwatch_new:info[1d])
+              or 2 + 0 * group:mcpwatch_watched:sum
+            ) / 100,
+            2
+          )
+      # To start one in a large group, the missing must also have grown in number: removing healthy servers raises only their share.
       - record: group:mcpwatch_outage:bool
         expr: |
-          (group:mcpwatch_missing_beyond_usual:sum >= bool 2)
-          * (
-            100 * group:mcpwatch_missing_beyond_usual:sum >= bool group:mcpwatch_watched:sum * (
-              2 - (last_over_time(group:mcpwatch_outage:bool[3d]) or 0 * group:mcpwatch_watched:sum)
+          group by (group) (
+            group:mcpwatch_missing_beyond_usual:sum >= group:mcpwatch_outage_threshold:sum
+            and (
+              last_over_time(group:mcpwatch_outage:bool[3d]) == 1
+              or group:mcpwatch_watched:sum < 100
+              or group:mcpwatch_missing:sum - min_over_time(group:mcpwatch_missing:sum[1d]) >= group:mcpwatch_outage_threshold:sum / 2
             )
           )
+          or 0 * group:mcpwatch_watched:sum
       - record: group:mcpwatch_missing_outside_outages:ratio
         expr: group:mcpwatch_missing:sum / (group:mcpwatch_watched:sum > 0) and group:mcpwatch_outage:bool == 0
       # The leading reason is the one that has grown most, which on a large list is seldom the most common one.
@@ -121,6 +158,7 @@ groups:
           group:mcpwatch_labels:info * on (group) group_left () (
             group:mcpwatch_watched:sum > 0
             unless on (group) group_state:mcpwatch_servers:sum{state=~"up|pending"} > 0
+            unless on () job:mcpwatch_shards_absent:count
           )
         for: 5m
         keep_firing_for: 5m
@@ -180,17 +218,18 @@ groups:
               unless on (instance) mcpwatch_servers{job="mcpwatch"}
           )
       # drift_revision rises with each further change, which makes a new alert and so a new notification.
+      # Its long look back keeps it the same while a shard or replica is away.
       - record: server:mcpwatch_drift:info
         expr: |
           server:mcpwatch_drift:max * ignoring (level, on_change, drift_revision) group_left (drift_revision)
           count_values without () ("drift_revision",
-            max without (instance, pod, replica) (last_over_time(mcpwatch_server_drift_revision{job="mcpwatch"}[5m]))
+            max without (instance, pod, replica) (last_over_time(mcpwatch_server_drift_revision{job="mcpwatch"}[6h]))
           )
           or ignoring (drift_revision) server:mcpwatch_drift:max
       - record: group:mcpwatch_drift_revision:info
         expr: |
           group:mcpwatch_labels:info * on (group) group_left (drift_revision) count_values by (group) ("drift_revision",
-            sum by (group) (max by (group, shard) (mcpwatch_group_drift_revision{job="mcpwatch"}))
+            sum by (group) (max by (group, shard) (last_over_time(mcpwatch_group_drift_revision{job="mcpwatch"}[6h])))
           )
           or on (group) group:mcpwatch_labels:info
       # Drifted servers that have no series of their own.
@@ -301,9 +340,7 @@ groups:
           dashboard_url: *fleet_dashboard
 
       - alert: McpwatchShardAbsent
-        expr: |
-          max(mcpwatch_shards{job="mcpwatch"}) - count(count by (shard) (mcpwatch_shards{job="mcpwatch"})) > 0
-          unless on () up{job="mcpwatch"} == 0
+        expr: job:mcpwatch_shards_absent:count unless on () up{job="mcpwatch"} == 0
         for: 10m
         labels:
           severity: critical

@@ -86,6 +86,31 @@ CASES = {
         group(1000, {0: 30, 600: 110, 5 * DAY: 45, 5 * DAY + 60: 35}),
         {610: DROP, 5 * DAY + 55: DROP, 5 * DAY + 75: ""},
     ),
+    "a second outage after a clean-up": (
+        group(1000, {0: 100, DAY: 0, DAY + 100: 100}),
+        {DAY + 95: "", DAY + 110: DROP},
+    ),
+    "a new list settles at 3%": (
+        fleet("servers", {0: 0, 60: 10, 120: 20, 180: 30}, state="lost")
+        | fleet("servers", {0: 1000, 5: 0}, state="pending")
+        | fleet("servers", {0: 0, 5: 1000, 60: 990, 120: 980, 180: 970}, state="up"),
+        {260: "", DAY + 30: "", 2 * DAY + 30: ""},
+    ),
+    "healthy servers removed from a large group": (
+        fleet("servers", 50, state="lost") | fleet("servers", {0: 950, 120: 550}, state="up"),
+        {130: "", 300: "WatchlistShrank"},
+    ),
+    "a shard restarts": (
+        group(75, {0: 3}) | group(75, {0: 3, 120: GONE, 130: 3}, shard="1", instance="b"),
+        {129: "", 150: ""},
+    ),
+    "the shard with the healthy servers restarts": (
+        group(1, {0: 1}, "down")
+        | metric("shards", 2, shard="0")
+        | group(4, {0: 0, 10: GONE, 18: 0}, shard="1", instance="b")
+        | metric("shards", {0: 2, 10: GONE, 18: 2}, shard="1", instance="b"),
+        {17: ""},
+    ),
     "a group of 8 beside 30,000": (
         group(30_000, group="big") | group(8, {0: 0, 10: 8}),
         {14: "", 15: f"{DROP} {NOTHING}"},

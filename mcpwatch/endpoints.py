@@ -1,5 +1,6 @@
 """Naming a URL or a command line without giving away a secret inside it."""
 
+import base64
 import hashlib
 import itertools
 import re
@@ -114,6 +115,10 @@ def url_secrets(url: str, *, public: bool = False) -> tuple[list[str], list[str]
     """What in a URL is a secret, and what merely might be."""
     parts = urlsplit(url)
     secrets = [parts.password or parts.username or ""]
+    if parts.password:
+        secrets.append(
+            base64.b64encode(unquote(f"{parts.username}:{parts.password}").encode("utf-8", "replace")).decode()
+        )
     secrets += [segment for segment in parts.path.split("/") if _is_secret("", segment, public)]
     secrets += [value for name, value in _query(parts.query) if _is_secret(name, value, public)]
     private = [] if public else [unquote_plus(value) for _, value in _query(parts.query)]

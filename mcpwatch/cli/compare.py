@@ -13,7 +13,7 @@ from mcpwatch.cli.live import is_url
 from mcpwatch.cli.stored import Where, open_stored
 from mcpwatch.compare import Outcome, PeerRecord
 from mcpwatch.config import Peer, Place, load_config, values
-from mcpwatch.model import Json, UserError, Verdict
+from mcpwatch.model import Excuse, Json, UserError, Verdict
 from mcpwatch.net import Network
 from mcpwatch.watch.peers import on_disk
 from mcpwatch.watch.views import change_json
@@ -114,7 +114,8 @@ def _show(theirs: PeerRecord, outcomes: Sequence[Outcome], most: int) -> None:
     for verdict in (Verdict.ONLY_THEY_READ, Verdict.ONLY_WE_READ, Verdict.DIFFERS):
         # Servers that we watch come before those that only their record lists.
         listed = sorted(
-            (outcome for outcome in outcomes if outcome.verdict is verdict), key=lambda outcome: bool(outcome.key)
+            (outcome for outcome in outcomes if outcome.verdict is verdict),
+            key=lambda outcome: outcome.excuse is Excuse.UNWATCHED,
         )
         for index, outcome in enumerate(listed[:most]):
             if index == 0 or outcome.reason:

@@ -16,6 +16,7 @@ _VERDICTS = {
     Manner.STALLS: "stalls clients that probe first",
     Manner.BREAKS: "breaks clients that probe first",
     Manner.UNREADABLE: "no version could be agreed",
+    Manner.RATE_LIMITED: "none, because the server answered 429 before the end",
 }
 
 
@@ -39,7 +40,8 @@ async def versions(choice: Choice, as_json: bool) -> int:
         output.remark(f"{output.counted(skipped, 'server')} skipped; `mcpwatch probe` says why")
     return (
         UNREADABLE
-        if not chosen.whole or any(matrix.manner is Manner.UNREADABLE for matrix in results.values())
+        if not chosen.whole
+        or any(matrix.manner in (Manner.UNREADABLE, Manner.RATE_LIMITED) for matrix in results.values())
         else FINE
     )
 

@@ -52,7 +52,8 @@ class Outcome:
     tools: ToolCounts | None = None
     changes: list[Change] = field(default_factory=list)
     """From their copy to ours."""
-    key: str = ""
+    places: frozenset[tuple[str, str]] = frozenset()
+    """Of a server that we do not watch."""
 
 
 async def compare(
@@ -108,11 +109,13 @@ def _paired(
         raise UserError(f"there is no server named {server} on the watchlist")
     if not theirs.exhaustive and len(theirs.copies) == 1:
         [copy] = theirs.copies
-        if server is not None or (len(ours) == 1 and not copy.name):
+        if not copy.name and len(ours) == 1:
             return [(ours[0], copy)], []
         if not copy.name:
             raise UserError(f"a {theirs.format} does not say which server it is of. Name the server (--server NAME).")
     pairs, unwatched = pair_up(ours, theirs.copies)
+    if server is not None and not theirs.exhaustive and pairs[0][1] is None:
+        raise UserError(f"this record ({theirs.format}) says nothing of {server}")
     return pairs, unwatched if server is None else []
 
 
@@ -130,14 +133,13 @@ def _who_read(record: Record, copy: Copy | None) -> tuple[bool, bool]:
 
 def _unwatched(copy: Copy) -> Outcome:
     endpoint = copy.address.endpoint
-    key = copy.address.public_key or endpoint.key
     return Outcome(
         copy.name or endpoint.display,
         endpoint.display,
         Verdict.ONLY_THEY_READ,
         "it is not on our watchlist",
         excuse=Excuse.UNWATCHED,
-        key=key,
+        places=copy.address.places,
     )
 
 
@@ -149,6 +151,8 @@ def _only_theirs(outcome: Outcome, record: Record, copy: Copy, now: float) -> Ou
         return replace(
             outcome, evidence=f"we skip it: {skip}" if skip else "we have not tried it yet", excuse=Excuse.NOT_TRIED
         )
+    if health.failures < 2:
+        return replace(outcome, evidence=f"our one try so far failed with {failure.reason}", excuse=Excuse.NOT_TRIED)
     # Their read shows a fault of ours only if it came after we began to fail, which is within one interval.
     since = (health.last_success + record.listing.stale_after / 2) if health.last_success else 0
     old = copy.read_at is not None and copy.read_at < max(since, now - WEEK)

@@ -1,11 +1,13 @@
 """Which of their servers is which of ours."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from mcpwatch.compare.theirs import Copy
-from mcpwatch.model import Record
+from mcpwatch.model import Endpoint, Record
 
+_UNTELLING = re.compile(r"\.(py|[cm]?[jt]s)$|^(mcp-remote|mcp-proxy|supergateway)$")
 _VERSIONED = re.compile(r"(@?[^@=]+)(?:@|==)(.*)")
 
 
@@ -19,35 +21,32 @@ def split_package(package: str | None) -> tuple[str | None, str | None]:
 
 def pair_up(ours: Sequence[Record], theirs: Sequence[Copy]) -> tuple[list[tuple[Record, Copy | None]], list[Copy]]:
     """Each of ours with its counterpart, and those of theirs that we do not watch."""
-    by_key: dict[str, list[Copy]] = {}
-    by_masked_key: dict[str, list[Copy]] = {}
-    by_package: dict[str | None, list[Copy]] = {}
-    by_name: dict[str, list[Copy]] = {}
+    index: defaultdict[tuple[str, object], list[Copy]] = defaultdict(list)
     for copy in theirs:
         endpoint = copy.address.endpoint
-        by_key.setdefault(copy.address.public_key or endpoint.key, []).append(copy)
-        by_masked_key.setdefault(endpoint.key, []).append(copy)
-        by_package.setdefault(split_package(endpoint.package)[0], []).append(copy)
-        by_name.setdefault(copy.name, []).append(copy)
-    keys = {record.listing.endpoint.key for record in ours} - {""}
+        keys = [("place", place) for place in copy.address.places]
+        for key in (*keys, ("masked", endpoint.key), ("package", _published(endpoint)), ("name", copy.name)):
+            index[key] += [copy] if key[1] else []
+    places = {record.listing.endpoint.place for record in ours}
+    masked_keys = Counter(key for key, _ in places)
+
+    def free(kind: str, value: object) -> list[Copy]:
+        """Those that are not exactly another server of ours."""
+        return [copy for copy in index.get((kind, value), ()) if places.isdisjoint(copy.address.places)]
 
     def candidates(record: Record) -> list[Copy]:
-        endpoint, names = record.listing.endpoint, _names(record)
-        if endpoint.key and endpoint.key in by_key:
-            return by_key[endpoint.key]
-        # Masking can give many URLs one key, so that key counts only when it leaves no doubt.
-        masked = by_masked_key.get(endpoint.key, []) if endpoint.key else []
-        named = [copy for name in names for copy in by_name.get(name, ())]
-        if masked and all(copy.address.public_key == masked[0].address.public_key for copy in masked):
-            return masked
-        launched = by_package.get(split_package(endpoint.package)[0], []) if endpoint.package else []
-        return [copy for copy in launched if copy.address.endpoint.key not in keys] or [
-            copy
-            for copy in named
-            # A name counts where one side gives no address, and where both start a process.
-            if copy.address.endpoint.key == endpoint.key
-            or not (copy.address.endpoint.key and endpoint.key)
-            or not ("://" in copy.address.endpoint.display + endpoint.display or copy.address.endpoint.key in keys)
+        endpoint = record.listing.endpoint
+        if exact := index.get(("place", endpoint.place)):
+            return exact
+        # A record may have blanked a token that we know. The rest of the address then counts, if it leaves no doubt.
+        blanked = free("masked", endpoint.key)
+        if len(blanked) == masked_keys[endpoint.key] == 1 and not (
+            endpoint.tenant and blanked[0].address.endpoint.tenant
+        ):
+            return blanked
+        named = [copy for name in _names(record) for copy in free("name", name)]
+        return free("package", _published(endpoint)) or [
+            copy for copy in named if _may_be(copy.address.endpoint, endpoint)
         ]
 
     pairs, matched = [], set()
@@ -63,8 +62,19 @@ def pair_up(ours: Sequence[Record], theirs: Sequence[Copy]) -> tuple[list[tuple[
     unwatched: dict[object, Copy] = {}
     for copy in sorted(theirs, key=lambda copy: (copy.has_digest, not copy.failing)):
         if copy not in matched:
-            unwatched[copy.address.public_key or copy] = copy
+            unwatched[copy.address.places or copy] = copy
     return pairs, list(unwatched.values())
+
+
+def _published(endpoint: Endpoint) -> str | None:
+    """The package's name, unless it is a script or a bridge, which unrelated servers share."""
+    name = split_package(endpoint.package)[0]
+    return None if name is None or _UNTELLING.search(name) else name
+
+
+def _may_be(theirs: Endpoint, ours: Endpoint) -> bool:
+    """A name alone counts only where no URL speaks against it."""
+    return theirs.key == ours.key or not (theirs.key and ours.key) or "://" not in theirs.display + ours.display
 
 
 def _names(record: Record) -> set[str]:

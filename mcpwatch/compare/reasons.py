@@ -12,7 +12,7 @@ from mcpwatch.compare.theirs import Copy
 from mcpwatch.digests import Refused
 from mcpwatch.drift import as_read_under, diff
 from mcpwatch.drift.noise import UUID, as_text
-from mcpwatch.model import DAY, Record, Snapshot, Surface, Transport, lacks, name_of
+from mcpwatch.model import DAY, LEGACY_VERSIONS, Record, Snapshot, Surface, Transport, lacks, name_of
 from mcpwatch.times import moment, span
 
 _VERSIONED_MEMBERS = ("annotations", "title", "outputSchema", "icons", "_meta", "execution")
@@ -116,6 +116,9 @@ def _older_views(surface: Surface, versions: Sequence[str]) -> Iterator[tuple[st
 def _by_protocol(record: Record, surface: Surface, copy: Copy, versions: Sequence[str]) -> Iterator[Finding]:
     assert record.health.capture is not None
     own = record.health.capture.protocol_version
+    # Where the record does not tell their version, members may just as well have been added since they read.
+    if copy.versions == LEGACY_VERSIONS and _time_apart(record, copy):
+        return
     for version, seen in _older_views(surface, versions):
         if _agrees(copy, seen):
             yield Finding(

@@ -23,6 +23,11 @@ class Address:
     public_key: str = ""
     """The key that the URL has when a registry lists it, and random-looking parts are not masked."""
 
+    @property
+    def places(self) -> frozenset[tuple[str, str]]:
+        """Each `Endpoint.place` that a server of ours at this address can have."""
+        return frozenset(place for place in (self.endpoint.place, (self.public_key, "")) if place[0])
+
 
 def address_of(url: Json = None, command: Json = None) -> Address:
     if isinstance(url, str) and url:

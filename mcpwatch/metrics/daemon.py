@@ -88,5 +88,5 @@ def daemon_metrics(service: Service, own_url: str) -> Iterator[Metric]:
     yield _family(
         "peer_servers_excused",
         "Of the servers that only the peer read, those that show no fault in our reading.",
-        (({**labels, "reason": why}, peer.excused.get(why, 0)) for labels, peer in peers for why in Excuse),
+        (({**labels, "reason": why}, peer.excused(fleet)[why]) for labels, peer in peers for why in Excuse),
     )

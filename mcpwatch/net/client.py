@@ -4,6 +4,7 @@ import asyncio
 import base64
 import email.utils
 import os
+import re
 import ssl
 import time
 import zlib
@@ -123,7 +124,8 @@ class Response:
 
     async def chunk(self) -> bytes:
         """The next decoded bytes, a bounded number at a time; none at the end."""
-        if not self._inflater and self._encoding not in ("", "identity", "none", "utf-8"):
+        # Anything else there, such as a character set, is a slip and compresses nothing.
+        if not self._inflater and re.search(r"\b(br|zstd|compress|gzip|deflate)\b", self._encoding):
             raise ReadError(
                 Reason.PROTOCOL, f"the answer has the Content-Encoding {self._encoding!r}; we accept one gzip"
             )

@@ -1,6 +1,7 @@
 """One HTTP/1.1 connection: asyncio for the socket, llhttp for the parsing."""
 
 import asyncio
+import re
 import ssl
 from collections import deque
 from typing import cast
@@ -11,6 +12,16 @@ from mcpwatch.model import ReadError, Reason
 
 _MAX_HEAD_BYTES = 256 * 1024
 _MAX_BUFFERED = 256 * 1024
+
+
+_LENGTH = re.compile(rb"(?im)^content-length: *([0-9]+) *\r?\n")
+
+
+def _without_repeated_length(data: bytes) -> bytes:
+    """A proxy may add the length that a server has already given, which llhttp refuses even when they agree."""
+    end = data.find(b"\r\n\r\n") + 2
+    lengths = _LENGTH.findall(data, 0, end)
+    return _LENGTH.sub(b"", data, len(lengths) - 1) if len(lengths) > 1 and len(set(lengths)) == 1 else data
 
 
 class Connection(asyncio.Protocol):
@@ -43,7 +54,9 @@ class Connection(asyncio.Protocol):
         assert self._transport is not None
         self._parser = httptools.HttpResponseParser(self)
         # Hand-written servers end lines with a bare LF. No proxy stands behind us that this could confuse.
-        self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True, lenient_chunked_length=True)
+        self._parser.set_dangerous_leniencies(
+            lenient_headers=True, lenient_optional_cr_before_lf=True, lenient_chunked_length=True
+        )
         self._chunks.clear()
         self._status = self._buffered = self._since_body = 0
         self.complete = self.heard = False
@@ -112,6 +125,8 @@ class Connection(asyncio.Protocol):
             return
         self.heard = True
         self._since_body += len(data)
+        if not self._status:
+            data = _without_repeated_length(data)
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:

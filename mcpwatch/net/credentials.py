@@ -1,5 +1,6 @@
 """The headers that let us in: fixed ones, a token file, or OAuth2 client credentials."""
 
+import contextlib
 import re
 import time
 from dataclasses import dataclass, field
@@ -56,8 +57,10 @@ class Credentials:
             return False
         self._renewed = True
         before, self._headers = self._headers, None
-        if self._access.oauth2:
-            self._tokens.pop((self._access.oauth2, self._resource), None)
+        if oauth2 := self._access.oauth2:
+            # Some servers refuse only a part of a read, so the old token stays until there is a new one.
+            with contextlib.suppress(ReadError):
+                self._tokens[oauth2, self._resource] = await self._fetch_token(oauth2)
         return await self.headers() != before
 
     @property
@@ -103,7 +106,14 @@ class Credentials:
         if not (response.ok and isinstance(token, str) and re.fullmatch(r"[\x21-\x7e]+", token)):
             cause = " ".join(str(grant[key]) for key in ("error", "error_description") if key in grant)
             detail = f"the token endpoint answered HTTP {response.status}, {cause or 'with no usable token'}"
-            raise ReadError(Reason.AUTH, detail, response.retry_after)
+            reason = (
+                Reason.HTTP_5XX
+                if response.status >= 500
+                else Reason.RATE_LIMITED
+                if response.status == 429
+                else Reason.AUTH
+            )
+            raise ReadError(reason, detail, response.retry_after)
         stated = str(grant.get("expires_in"))
         lifetime = float(stated) if re.fullmatch(r"[0-9]{1,10}(\.[0-9]+)?", stated) else _DEFAULT_LIFETIME
         return _Token(token, time.monotonic() + lifetime - min(60, lifetime / 4))

@@ -28,6 +28,7 @@ class Manner(StrEnum):
     STALLS = "stalls"
     BREAKS = "breaks"
     UNREADABLE = "unreadable"
+    RATE_LIMITED = "rate_limited"
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from mcpwatch.protocol.messages import (
     header_safe,
 )
 
-_VERSION = re.compile(r"(?<![\d-])20\d\d-\d\d-\d\d(?![\dT])")
+# Not a date in a link, nor one with a time.
+_VERSION = re.compile(r"(?<![\d/-])20\d\d-\d\d-\d\d(?![\dT]| \d\d:)")
 _STATUS_REASONS = {401: Reason.AUTH, 403: Reason.AUTH, 402: Reason.PAYMENT_REQUIRED, 429: Reason.RATE_LIMITED}
 
 
@@ -107,8 +108,9 @@ def after_refused_list(answer: Answer) -> FallBack | GiveUp:
 
 
 def after_initialize(
-    answer: Answer, offered: str, *, retried: bool
+    answer: Answer, offered: str, *, retried: bool, listed: bool = False
 ) -> UseLegacy | UseModern | OfferAgain | TrySse | GiveUp:
+    """`listed`: the modern-shaped list was served, though with no `resultType`."""
     if answer.result is not None:
         version = answer.result.get("protocolVersion")
         return UseLegacy(version) if header_safe(version) and len(version) <= 40 else GiveUp(Reason.PROTOCOL)
@@ -116,12 +118,14 @@ def after_initialize(
         return GiveUp(reason_for(answer))
     if answer.code == UNSUPPORTED_VERSION and MODERN_VERSION in _supported(answer):
         return UseModern()
+    if listed and (answer.status, answer.code) == (404, METHOD_NOT_FOUND):
+        return UseModern()
     if answer.code in (INVALID_PARAMS, UNSUPPORTED_VERSION) or answer.status == 400:
         named = set(_supported(answer) or _VERSION.findall(answer.text)) - {offered}
         shared = [version for version in LEGACY_VERSIONS if version in named]
         if shared and not retried:
             return OfferAgain(shared[0])
-        if named:
+        if named and (answer.error or "version" in answer.text.lower()):
             return GiveUp(Reason.UNSUPPORTED_VERSION)
     if answer.status in (400, 404, 405) and answer.code not in MODERN_ERRORS:
         return TrySse()
@@ -181,5 +185,7 @@ def _fall_back(answer: Answer, *, discovered: bool = False, fresh_process: bool 
         Fallback.EXITED: answer.exited,
     }
     why = next(reason for reason, fit in fits.items() if fit)
-    offer = next((version for version in LEGACY_VERSIONS if version in others), LEGACY_VERSIONS[0])
+    # Only a real list lowers the offer: a version named in passing may not be the newest that the server has.
+    listed = others if answer.result is not None or answer.code == UNSUPPORTED_VERSION else ()
+    offer = next((version for version in LEGACY_VERSIONS if version in listed), LEGACY_VERSIONS[0])
     return FallBack(why, offer, fresh_process or answer.silent or answer.exited)

@@ -41,7 +41,7 @@ class Pager:
             texts = [jsontext.dumps(item, sort_keys=True) for item in page]
             page = [item for item, text in zip(page, texts, strict=True) if text not in self._earlier]
             self._earlier.update(texts)
-        repeats = not page or names in self._page_names
+        repeats = names in self._page_names or (not page and (bool(names) or doubtful))
         if repeats and (looped or (doubtful and (names or cursor is None))):
             self.params = None
             return

@@ -51,6 +51,7 @@ class Channel(ABC):
         self._number = 0
         self._stray = 0
         self._replies = 0
+        self._notified = False
         self.version: str | None = None
         """The negotiated legacy version, which every later request carries."""
 
@@ -75,11 +76,12 @@ class Channel(ABC):
 
     async def notify(self, message: Json) -> None:
         self._transcript.waiting_for = message["method"]
+        self._notified = True
         self._transcript.add(message["method"], await self._tell(message))
 
     async def restart(self) -> None:
         """Start afresh: a new session, stream or process."""
-        self.version = None
+        self.version, self._notified = None, False
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -98,7 +100,9 @@ class Channel(ABC):
         else:
             parsed = messages.parse(data, self._limits)
         for message in parsed:
-            if messages.answers(message, self._number, shared_stream=shared_stream):
+            if shared_stream and self._notified and "error" in message and message.get("id") is None:
+                self._notified = False  # A server that refuses our notification has no id to do it under.
+            elif messages.answers(message, self._number, shared_stream=shared_stream):
                 return message
             if (reply := messages.reply_to(message)) and self._replies < _MAX_REPLIES:
                 self._replies += 1

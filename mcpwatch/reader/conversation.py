@@ -143,7 +143,9 @@ class Conversation:
                 used_process = False
                 await self.channel.restart()
                 continue
-            match opening.after_initialize(answer, offer, retried=retried):
+            match opening.after_initialize(
+                answer, offer, retried=retried, listed=self._fallback is Fallback.LEGACY_RESULT
+            ):
                 case UseLegacy(version):
                     break
                 case UseModern():

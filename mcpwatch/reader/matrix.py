@@ -38,24 +38,30 @@ class _Trials:
         self._masker = Masker(server.secrets, server.private)
         self._transcript = Transcript(self._masker)
         self._trial = Trial("", Reply.HUNG)
+        self._throttled = False
 
     async def run(self) -> Matrix:
         offers: list[Trial] = []
         for version in ALL_VERSIONS:
             offers.append(await self._offer(version))
-            if offers[-1].status == 429 or (len(offers) == 2 and all(trial.reply is Reply.FAILED for trial in offers)):
+            if self._throttled or (len(offers) == 2 and all(trial.reply is Reply.FAILED for trial in offers)):
                 break
         answered = [trial for trial in offers if trial.version]
         transport = self._server.target.transport or Transport.HTTP
-        discovery, survived = Trial(DISCOVER, Reply.NOT_SENT, detail="the server could not be reached"), True
+        discovery, survived = Trial(DISCOVER, Reply.NOT_SENT, detail="the offers were broken off"), True
         if transport is Transport.SSE:
             discovery = replace(discovery, detail="the modern era has no HTTP+SSE transport")
-        elif len(offers) == len(ALL_VERSIONS):
+        elif len(offers) == len(ALL_VERSIONS) and not self._throttled:
             # Silence must not be mistaken for a slow start, which the offers have just measured.
             patience = min(max([self._timeout / 3, *(2 * trial.seconds for trial in offers)]), self._timeout)
             safe = transport is Transport.STDIO or any((trial.version or "") >= "2025-06-18" for trial in answered)
             discovery, survived = await self._open_modern(patience, safe, answered[0].version if answered else None)
-        return Matrix(transport, offers, discovery, manner_of(offers, discovery, survived))
+        return Matrix(
+            transport,
+            offers,
+            discovery,
+            Manner.RATE_LIMITED if self._throttled else manner_of(offers, discovery, survived),
+        )
 
     @contextlib.asynccontextmanager
     async def _fresh(self, offered: str, seconds: float) -> AsyncIterator[Link | None]:
@@ -67,6 +73,7 @@ class _Trials:
                 async with self._reader.connect(self._server, self._masker, self._transcript) as link:
                     yield link
         except ReadError as error:
+            self._throttled |= error.throttled
             reply = self._trial.reply if self._trial.seconds else Reply.FAILED
             self._trial = replace(
                 self._trial, reply=reply, detail=self._transcript.safe(f"{error.reason}: {error.detail}", 200)
@@ -76,6 +83,7 @@ class _Trials:
             yield None
 
     def _note(self, reply: Reply, version: str | None, answer: Answer, started: float) -> None:
+        self._throttled |= answer.status == 429
         detail = "" if version else self._transcript.safe(answer.describe(), 200)
         version = version and self._transcript.safe(version, 40)
         self._trial = Trial(self._trial.offered, reply, version, time.monotonic() - started, detail, answer.status)

@@ -26,6 +26,7 @@ class Exported:
     baseline: Snapshot | None
     surfaces: dict[str, Surface]
     earlier: tuple[str, ...]
+    watched: bool
 
 
 def header_line(now: float) -> str:
@@ -150,4 +151,5 @@ def _exported(line: Json) -> Exported:
         snapshot(line["baseline"]),
         surfaces,
         tuple(str(entry["surface"]) for entry in line["history"]),
+        line["watched"] is not False,
     )

@@ -3,14 +3,14 @@
 import contextlib
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Set
 from pathlib import Path
 
 import anyio
 
 from mcpwatch.compare import compare, download, open_record
 from mcpwatch.config import Peer, Place
-from mcpwatch.model import Excuse, State, UserError
+from mcpwatch.model import Excuse, State, UserError, Verdict
 from mcpwatch.net import Network
 from mcpwatch.store import Store, SurfaceGone, open_database
 from mcpwatch.watch.fleet import Fleet
@@ -35,24 +35,34 @@ class PeerCheck:
         self.up = True
         self.compared_at = 0.0
         self.counts: dict[str, int] = {}
-        self.excused: dict[str, int] = {}
+        self._excused: dict[str, int] = {}
+        self._unexcused: list[str] = []
         self._key = f"peer/{peer.name}"
         self._due: float | None = None
 
     async def resume(self, store: Store) -> None:
         if stored := await store.reader.meta(self._key):
-            self.compared_at, self.counts, self.excused = stored["at"], stored["counts"], stored["excused"]
+            self.compared_at, self.counts = stored["at"], stored["counts"]
+            self._excused, self._unexcused = stored["excused"], stored["unexcused"]
+
+    def excused(self, fleet: Fleet) -> Counter[str]:
+        """A server that we have read since the comparison is no longer held against us."""
+        since = (fleet.entries[name].health.last_success or 0 for name in self._unexcused if name in fleet.entries)
+        return Counter(self._excused) + Counter({Excuse.OLD_READ: sum(at > self.compared_at for at in since)})
 
     def is_due(self, fleet: Fleet) -> bool:
-        """The first comparison waits until every server has been tried."""
+        """The first comparison waits until every server has been tried, and one that failed tried again."""
         if self._due is None:
-            return not any(standing.state is State.PENDING for standing in fleet.census())
+            return not any(
+                each.state is State.PENDING or (each.state is State.SUSPECT and each.era is None)
+                for each in fleet.census()
+            )
         return fleet.clock.steady() >= self._due
 
     async def check(
-        self, fleet: Fleet, store: Store, network: Network, elsewhere: Collection[str], counts_unwatched: bool
+        self, fleet: Fleet, store: Store, network: Network, elsewhere: Set[tuple[str, str]], counts_unwatched: bool
     ) -> None:
-        """`elsewhere` has the endpoint keys of other shards. One shard alone counts the servers that none watches."""
+        """`elsewhere` has the endpoints of other shards. One shard alone counts the servers that none watches."""
         peer, was_up = self.peer, self.up
         self._due = fleet.clock.steady() + min(peer.refresh, _RETRY_SECONDS)
         try:
@@ -76,9 +86,15 @@ class PeerCheck:
         outcomes = [
             outcome
             for outcome in outcomes
-            if outcome.excuse is not Excuse.UNWATCHED or (counts_unwatched and outcome.key not in elsewhere)
+            if outcome.excuse is not Excuse.UNWATCHED or (counts_unwatched and outcome.places.isdisjoint(elsewhere))
         ]
         self.counts = dict(Counter(outcome.verdict for outcome in outcomes))
-        self.excused = dict(Counter(outcome.excuse for outcome in outcomes if outcome.excuse))
+        self._unexcused = [
+            each.server for each in outcomes if each.verdict is Verdict.ONLY_THEY_READ and not each.excuse
+        ]
+        self._excused = dict(Counter(outcome.excuse for outcome in outcomes if outcome.excuse))
         self.up, self.compared_at, self._due = True, fleet.clock.wall(), fleet.clock.steady() + peer.refresh
-        store.put_meta(self._key, {"at": self.compared_at, "counts": self.counts, "excused": self.excused})
+        store.put_meta(
+            self._key,
+            {"at": self.compared_at, "counts": self.counts, "excused": self._excused, "unexcused": self._unexcused},
+        )

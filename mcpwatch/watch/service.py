@@ -55,7 +55,7 @@ class Service:
         self._wiring = wiring
         self._second = SecondOpinion(wiring.second_read) if wiring.second_read else None
         self._pins: dict[str, Pin] = {}
-        self._elsewhere: set[str] = set()
+        self._elsewhere: set[tuple[str, str]] = set()
         self._stamps = self._stamp_files()
         self._switching = anyio.Lock()
         self._busy: set[object] = set()
@@ -85,7 +85,10 @@ class Service:
                     if feed not in self._busy and feed.is_due(now):
                         self._busy.add(feed)
                         tasks.start_soon(self._guarded, feed, self._refresh(feed))
-                for peer in self.peers.values():
+                # Against a watchlist that is still being fetched, every server would seem unwatched.
+                listing = any(feed in self._busy and feed.state.fetched_at is None for feed in self.feeds.values())
+                listing = listing or self._switching.locked()
+                for peer in () if listing else self.peers.values():
                     if peer not in self._busy and peer.is_due(self.fleet):
                         self._busy.add(peer)
                         check = peer.check(
@@ -154,7 +157,7 @@ class Service:
         ours = [server for server in everyone if self.shard.has(server.name)]
         await self.watcher.apply(ours, pins, concurrency=config.concurrency, retry_lost=retry_lost)
         elsewhere = (server for server in everyone if server.name not in self.fleet.entries)
-        self._elsewhere = {server.endpoint.key for server in elsewhere} if config.peers else set()
+        self._elsewhere = {server.endpoint.place for server in elsewhere} if config.peers else set()
 
     async def _fetch(self, feed: Feed) -> bool:
         """Whether its servers changed."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from mcpwatch import jsontext
 from mcpwatch.config import Config
@@ -71,9 +71,12 @@ def _tidy(text: str, width: int) -> str:
 
 async def _fields(request: Request) -> dict[str, str]:
     body = b""
-    async for chunk in request.stream():
-        if len(body := body + chunk) > _MAX_BODY:
-            raise HTTPException(413, "The request is too large.")
+    try:
+        async for chunk in request.stream():
+            if len(body := body + chunk) > _MAX_BODY:
+                raise HTTPException(413, "The request is too large.")
+    except ClientDisconnect:
+        raise HTTPException(400, "The request broke off.") from None
     if not body.lstrip().startswith((b"{", b"[")):
         return dict(parse_qsl(body.decode("utf-8", "replace"), keep_blank_values=True))
     try:

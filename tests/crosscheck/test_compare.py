@@ -151,6 +151,20 @@ def test_a_masked_url_is_not_matched_by_guessing(home):
     assert Ours().add("ours", [A], where=gateway.format(3)).against(snapshot(home, theirs))["ours"] == "only_we_read"
 
 
+def test_accounts_on_one_gateway_are_told_apart(home):
+    gateway = "https://gateway.example/0a1b2c3d-0000-4000-8000-00000000000{}/mcp"
+    ours = Ours().add("a", [A], where=gateway.format(1)).add("b", [B], where=gateway.format(2))
+    assert ours.against(snapshot(home, {"theirs": ([B], {"endpoint": gateway.format(2)})})) == {
+        "a": "only_we_read",
+        "b": "same",
+    }
+
+
+def test_an_old_copy_without_a_newer_member_is_no_proof_of_another_version(home):
+    theirs = snapshot(home, {"a": ([A], {"lastObserved": moment(NOW - 40 * DAY)})})
+    assert Ours().add("a", [RICH]).against(theirs) == {"a": "read_at_other_time"}
+
+
 def pinned(tools, rule=Rule.V1_5_0, **entry):
     def pin(each):
         return each | {

@@ -82,4 +82,7 @@ def test_a_peer_on_a_schedule(home, serve):
     other.stop()
     assert verdicts(daemon.shows(0, "peer_up")) == [1, 1, 1, 2]
     daemon.stop()
-    assert verdicts(home.start().metrics()) == [1, 1, 1, 2]
+    daemon = home.start()
+    assert verdicts(daemon.metrics()) == [1, 1, 1, 2]
+    picky.script = None
+    daemon.shows(2, "peer_servers_excused")

@@ -49,6 +49,12 @@ def test_http(serve):
     assert matrix(older_transport(serve, "/post").url).transport == "sse"
 
 
+@pytest.mark.parametrize("allowed", [10, 20, 21])
+def test_a_rate_limit_gives_no_verdict(serve, allowed):
+    server = serve(lambda r: len(server.requests) > allowed and Reply(429))
+    assert matrix(server.url).manner == "rate_limited"
+
+
 def test_an_old_server_is_spared_discovery(serve):
     server = serve(version="2025-03-26")
     assert (matrix(server.url).discovery.reply, "server/discover" in server.methods) == ("not_sent", False)

@@ -104,6 +104,8 @@ def test_a_proxy(serve, authority, ca_file, monkeypatch):
         "CONNECT",
         "Basic YW5uOnBhc3M=",
     )
+    echoing = serve(lambda r: Reply(407, r.headers["proxy-authorization"][6:].encode()))
+    assert "YW5u" not in repr(read(proxy.url, access=Access(proxy_url=echoing.origin.replace("//", "//ann:pass@"))))
     plain = serve()
     assert read(plain.url, access=access).surface.tools
     assert (proxy.requests[-1].path, plain.requests) == (plain.url, [])

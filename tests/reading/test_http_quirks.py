@@ -40,6 +40,9 @@ FRAMINGS = {
     "an id as text": lambda m: Reply(200, m | {"id": str(m["id"])}),
     "a null error beside the result": lambda m: Reply(200, m | {"error": None}),
     "gzip": lambda m: Reply(200, gzip.compress(json.dumps(m).encode()), {"Content-Encoding": "gzip"}),
+    "a length given twice": lambda m: Reply(200, m, {"content-length": len(json.dumps(m))}),
+    "a folded header with a control byte": lambda m: Reply(200, m, {"Set-Cookie": "a=\x01\r\n b"}),
+    "a character set as the encoding": lambda m: Reply(200, m, {"Content-Encoding": "UTF8"}),
     "bare LF in the head": lambda m: Reply(
         None, b"HTTP/1.0 200 OK\nContent-Type: application/json\n\n" + json.dumps(m).encode()
     ),
@@ -120,6 +123,7 @@ def test_a_response_is_collected_after_an_early_hang_up(serve):
         ({None: ([A], "x"), "x": ([], "y"), "y": ([B], None)}, [A, B]),
         ({None: ([A, B], "x"), "x": ([B, C], None)}, [A, B, C]),
         ({None: ([A], "x"), "x": ([B], "x")}, "incomplete"),
+        ({None: ([A], "x"), "x": ([], "x")}, "incomplete"),
         ({None: ([A], "x"), "x": -32602}, "incomplete"),
     ],
 )
@@ -190,7 +194,9 @@ def older_transport(serve, endpoint):
 
     def script(request):
         if request.path == "/mcp":
-            return Reply(200, stream(), SSE) if request.verb == "GET" else Reply(405)
+            return (
+                Reply(200, stream(), SSE) if request.verb == "GET" else Reply(400, {"timestamp": "2026-12-25 10:00:00"})
+            )
         if "id" in request.message:
             waiting.put(server.behave(request).body)
         return Reply(202)

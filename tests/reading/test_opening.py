@@ -19,6 +19,8 @@ FALLBACKS = {
     "versions in the text": (lambda r: r.error(-32000, 400, "No 2026-07-28 (supported: 2025-11-25)"), "old_versions"),
     "-32022 with legacy versions": (lambda r: r.error(-32022, 400, data={"supported": ["2025-06-18"]}), "old_versions"),
     "a result with legacy versions": (lambda r: r.result({"supportedVersions": ["2025-06-18"]}), "old_versions"),
+    "a link with a date": (lambda r: r.error(-32000, 400, "See https://spec.example/2025-03-26/basic"), "legacy_error"),
+    "one version in passing": (lambda r: r.error(-32000, 400, "Sessions are needed since 2025-03-26"), "old_versions"),
     "401": (lambda r: Reply(401), "auth_refused"),
     "403 with an error": (lambda r: r.error(-32000, 403), "auth_refused"),
     "500 from the Java SDK": (lambda r: Reply(500, {"jsonRpcError": {"code": -32601}}), "server_error"),
@@ -58,6 +60,7 @@ def test_falls_back(serve, row, memory):
     outcome = read(server.url, memory=memory)
     assert (outcome.fallback, outcome.capture.era, outcome.surface.tools) == (reason, "legacy", (tool(),))
     assert server.methods.count("initialize") == 1
+    assert outcome.capture.protocol_version == ("2025-06-18" if "with legacy versions" in row else "2025-11-25")
     assert not server.sessions
 
 
@@ -112,10 +115,11 @@ def test_a_list_refused_after_discovery_falls_back_but_a_later_page_never_does(s
     assert "initialize" not in server.methods
 
 
-def test_a_modern_only_server_without_result_type(serve):
+@pytest.mark.parametrize(("code", "status"), [(-32022, 400), (-32601, 404)])
+def test_a_modern_only_server_without_result_type(serve, code, status):
     def script(request):
         if request.method == "initialize":
-            return request.error(-32022, 400, data={"supported": [MODERN]})
+            return request.error(code, status, data={"supported": [MODERN]})
         return request.result({"tools": [tool()]}) if request.method == "tools/list" else None
 
     outcome = read(serve(script, version=MODERN, instructions="Hi").url)

@@ -28,6 +28,7 @@ def gone(pid):
     [
         ("modern", "modern", None, 1, False),
         ("plain", "legacy", "legacy_error", 1, False),
+        ("refuses_notification", "legacy", "legacy_error", 1, False),
         ("banner", "legacy", "legacy_error", 1, False),
         ("stderr", "legacy", "legacy_error", 1, False),
         ("dies_after_probe", "legacy", "legacy_error", 2, False),

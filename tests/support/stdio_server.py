@@ -56,6 +56,8 @@ for line in sys.stdin:
             send(number, error={"code": -32022, "message": "No", "data": {"supported": ["2026-07-28"]}})
         else:
             send(number, result={"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}})
+    elif number is None and quirk == "refuses_notification":
+        send(None, error={"code": -32601, "message": "Method not found"})
     elif method == "tools/list":
         if quirk == "ping":
             send(number, method="ping")

@@ -45,14 +45,16 @@ def read(path: Path) -> PeerRecord:
                 copy.keep(surface)
                 copy.digests = whole_digests(surface.tools)
 
-    return PeerRecord("mcpwatch export", gathered(map(_copy, read_export(path)), path), fill=fill)
+    return PeerRecord(
+        "mcpwatch export", gathered((_copy(each) for each in read_export(path) if each.watched), path), fill=fill
+    )
 
 
 def _copy(exported: Exported) -> Copy:
     capture = exported.current.capture if exported.current else None
     return _Copy(
         name=exported.name,
-        address=Address(exported.endpoint, exported.endpoint.key),
+        address=Address(exported.endpoint),
         failing=exported.failures >= 2,
         read_at=exported.last_success,
         versions=(capture.protocol_version,) if capture else (),

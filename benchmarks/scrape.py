@@ -1,6 +1,7 @@
 """CPU to render every per-server series, beside prometheus-client rendering the same samples."""
 
 import random
+import statistics
 import time
 from dataclasses import replace
 
@@ -14,15 +15,13 @@ from mcpwatch.watch import Clock, Fleet
 from tests.support.base import server_at, success
 
 
-def _best(action):
-    def once():
-        started = time.process_time()
-        return action(), time.process_time() - started
-
-    return min((once() for _ in range(3)), key=lambda pair: pair[1])
+def _cpu(action):
+    started = time.process_time()
+    action()
+    return time.process_time() - started
 
 
-def main(servers: int = 30_000):
+def main(servers: int = 30_000, runs: int = 7):
     fleet, chance, capture = Fleet(Clock(), 64), random.Random(1), success().capture
     named = (server_at(f"https://s{n}.example/mcp", name=f'org.example/"server"-{n}') for n in range(servers))
     fleet.sync([replace(server, labels=(("team", "coast"),)) for server in named], {})
@@ -36,9 +35,11 @@ def main(servers: int = 30_000):
     def ours():
         return b"".join([render(fleet_metrics(fleet, {}, 0)), *server_text(snapshot(fleet))])
 
-    text, our_seconds = _best(ours)
+    text = ours()
     families = list(text_string_to_metric_families(text.decode()))
-    their_text, their_seconds = _best(lambda: render(families))
+    their_text = render(families)
+    times = [(_cpu(ours), _cpu(lambda: render(families))) for _ in range(runs)]
+    our_seconds, their_seconds = map(statistics.mean, zip(*times, strict=True))
     samples = [sample for family in families for sample in family.samples]
     same = samples == [
         sample for family in text_string_to_metric_families(their_text.decode()) for sample in family.samples

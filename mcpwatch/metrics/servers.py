@@ -1,11 +1,14 @@
 """The series of each server, written straight to text: prometheus-client would take seconds for 30,000."""
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 
 from mcpwatch.model import Health, Level, Server, ServerMetrics, State, Track
 from mcpwatch.watch import Fleet, Standing
 
 Row = tuple[str, Standing, Health, Track]
+# Kept by column: a tuple for each server would set off full garbage collections, which cost more than the scrape.
+Columns = tuple[list[str], list[Standing], list[Health], list[Track]]
 
 _CHUNK = 2000
 _UP = {State.UP: 1, State.STALE: 1, State.SUSPECT: 0, State.LOST: 0, State.DOWN: 0}
@@ -22,20 +25,23 @@ def _labels(server: Server) -> str:
     )
 
 
-def snapshot(fleet: Fleet) -> list[Row]:
+def snapshot(fleet: Fleet) -> Columns:
     """Taken at once after `Fleet.census`, so that a scrape agrees with itself however long it takes to send."""
-    rows = []
+    labels, standings, healths, tracks = [], [], [], []
     for entry in fleet.entries.values():
         mode = entry.server.settings.server_metrics
         if mode is not ServerMetrics.NONE:
             standing = entry.standing or fleet.standing(entry)
             if mode is ServerMetrics.ALL or standing.drift or standing.state is not State.UP:
                 entry.series = entry.series or _labels(entry.server)
-                rows.append((entry.series, standing, entry.health, entry.track))
-    return rows
+                labels.append(entry.series)
+                standings.append(standing)
+                healths.append(entry.health)
+                tracks.append(entry.track)
+    return labels, standings, healths, tracks
 
 
-def _drift(name: str, rows: Sequence[Row]) -> list[str]:
+def _drift(name: str, rows: Iterable[Row]) -> list[str]:
     endings: dict[Standing, list[str]] = {}
     lines = []
     for labels, standing, _, _ in rows:
@@ -49,7 +55,7 @@ def _drift(name: str, rows: Sequence[Row]) -> list[str]:
     return lines
 
 
-def _info(name: str, rows: Sequence[Row]) -> list[str]:
+def _info(name: str, rows: Iterable[Row]) -> list[str]:
     endings: dict[tuple[object, ...], str] = {}
     lines = []
     for labels, standing, health, _ in rows:
@@ -63,7 +69,7 @@ def _info(name: str, rows: Sequence[Row]) -> list[str]:
 
 
 # In each row: its labels, standing, health and track.
-_FAMILIES: dict[str, tuple[str, Callable[[str, Sequence[Row]], list[str]]]] = {
+_FAMILIES: dict[str, tuple[str, Callable[[str, Iterable[Row]], list[str]]]] = {
     "up": (
         "1 if the latest read was complete. Absent while the server is pending or skipped.",
         lambda n, rows: [f"{n}{{{k}}} {_UP[s.state]}\n" for k, s, _, _ in rows if s.state in _UP],
@@ -113,9 +119,10 @@ _FAMILIES: dict[str, tuple[str, Callable[[str, Sequence[Row]], list[str]]]] = {
 }
 
 
-def server_text(rows: Sequence[Row]) -> Iterator[bytes]:
+def server_text(columns: Columns) -> Iterator[bytes]:
     for suffix, (text, write) in _FAMILIES.items():
         name = f"mcpwatch_server_{suffix}"
         yield f"# HELP {name} {text}\n# TYPE {name} gauge\n".encode()
-        for start in range(0, len(rows), _CHUNK):
-            yield "".join(write(name, rows[start : start + _CHUNK])).encode()
+        rows = zip(*columns, strict=True)
+        for _ in range(0, len(columns[0]), _CHUNK):
+            yield "".join(write(name, itertools.islice(rows, _CHUNK))).encode()

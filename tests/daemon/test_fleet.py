@@ -5,7 +5,9 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
+from mcpwatch.metrics.servers import server_text, snapshot
 from mcpwatch.model import DAY, Failure, Fallback, Health, Memory, Reading, Reason, Skip, UserError
 from mcpwatch.watch import Clock, Fleet, Shard
 from mcpwatch.watch.health import after_read, memory_of
@@ -146,6 +148,15 @@ def test_a_restart_resumes_without_a_burst():
         again.run(300.1)
         assert len({name for name, _ in again.starts}) == 2000
         assert max(Counter(int(at) for _, at in again.starts).values()) <= 60
+
+
+def test_a_scrape_of_several_chunks_has_each_server_once():
+    world = Simulation(watchlist := servers(4001))
+    world.answer = lambda name: failing() if name.endswith("7") else OK
+    world.run(300)
+    families = text_string_to_metric_families(b"".join(server_text(snapshot(world.fleet))).decode())
+    up = next(families).samples
+    assert [(each.labels["server"], each.value) for each in up] == [(s.name, s.name[-1] != "7") for s in watchlist]
 
 
 def test_a_reload_leaves_others_on_their_rhythm():

@@ -1,5 +1,6 @@
 """Time to check a fleet for drift, beside `heldfast hosted-drift`."""
 
+import json
 import subprocess
 import time
 
@@ -23,16 +24,21 @@ def main(servers: int = 1000):
         times["mcpwatch run, with pins, into a new database"] = _timed(lambda: _daemon_pass(home, servers))
 
         def heldfast(*words):
-            command = [peer("heldfast/bin/heldfast"), *words, "--feed", feed.origin]
+            command = [peer("heldfast/bin/heldfast"), *words]
             done = subprocess.run(
                 command, cwd=home.folder, env={"HOME": str(home.folder)}, capture_output=True, text=True
             )
             assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+            return done.stdout
 
-        heldfast("approve", ".", "--probe", "--no-stdio-probe", "--no-user-configs", "--no-skills", "--no-source")
-        before = fleet.ask("totals")["reads"]
-        theirs = _timed(lambda: heldfast("hosted-drift"))
-        print(f"heldfast hosted-drift: {theirs:.1f} s for {fleet.ask('totals')['reads'] - before} reads")
+        def their_pass():
+            checked = json.loads(heldfast("hosted-drift"))["servers"].values()
+            assert [(each["state"], each["drifted"]) for each in checked] == [("read", [])] * servers
+
+        only_these = ("--no-stdio-probe", "--no-user-configs", "--no-skills", "--no-source")
+        heldfast("approve", ".", "--probe", *only_these, "--feed", feed.origin)
+        theirs = _timed(their_pass)
+        print(f"heldfast hosted-drift: {theirs:.1f} s")
         for name, seconds in times.items():
             print(f"{name}: {seconds:.1f} s, {theirs / seconds:.1f} times sooner")
 

@@ -50,11 +50,14 @@ $(BIN)/uv: | $(BIN)/python
 	$(UV) -p .venv -e '.[dev]'
 	touch $@ .venv/.installed
 
+# SDK 1.9.3 needs a pydantic that ends at Python 3.14. Beyond that, uv finds or fetches a 3.14.
+PEER_PYTHON = $(shell $(BIN)/python -c 'import sys; print(sys.executable if sys.version_info < (3, 15) else "3.14")')
+
 # Servers and tools that others wrote, each in an environment of its own.
 .peers/.installed: $(wildcard tests/peers/*.txt tests/peers/*.json) | $(BIN)/uv
 	tests/system-packages
 	for name in py-1.30 py-1.9 heldfast; do \
-	  $(BIN)/uv venv --quiet --clear -p $(BIN)/python .peers/$$name && \
+	  $(BIN)/uv venv --quiet --clear -p $(PEER_PYTHON) .peers/$$name && \
 	  $(UV) -p .peers/$$name -r tests/peers/$$name.txt || exit 1; \
 	done
 	mkdir -p .peers/node

@@ -1,8 +1,11 @@
 """Streamable HTTP: one POST per message, answered with JSON or with an event stream."""
 
+import asyncio
 import contextlib
+from collections.abc import Iterator
 
 import anyio
+import anyio.lowlevel
 
 from mcpwatch import jsontext
 from mcpwatch.model import MODERN_VERSION, Json, Limits, ReadError, Reason, Transport
@@ -16,6 +19,19 @@ POST_HEADERS = {"content-type": "application/json", "accept": "application/json,
 _MAX_RESUMPTIONS = 20
 _MAX_SESSIONS = 8
 _EXCERPT = 4096
+_GRACE_SECONDS = 2.0
+
+
+@contextlib.contextmanager
+def _outlasting_shutdown() -> Iterator[None]:
+    """Puts off cancellation for a moment, but never past a deadline."""
+    grace = min(_GRACE_SECONDS, anyio.current_effective_deadline() - anyio.current_time())
+    with anyio.CancelScope(shield=grace > 0) as scope:
+        timer = asyncio.get_running_loop().call_later(max(grace, 0), setattr, scope, "shield", False)
+        try:
+            yield
+        finally:
+            timer.cancel()
 
 
 class StreamableHttp(Channel):
@@ -63,7 +79,10 @@ class StreamableHttp(Channel):
 
     async def _post(self, message: Json, headers: dict[str, str]) -> Response:
         body = jsontext.dumps(message).encode()
-        return await self._requester.send("POST", POST_HEADERS | headers, body, seen=self._note_session)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        # This request may open a session, which we can delete only if we stay to hear its id.
+        with contextlib.nullcontext() if self._session else _outlasting_shutdown():
+            return await self._requester.send("POST", POST_HEADERS | headers, body, seen=self._note_session)
 
     async def _tell(self, message: Json) -> str:
         async with await self._post(message, self._legacy_headers()) as response:

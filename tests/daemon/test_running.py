@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -148,6 +149,24 @@ def test_sigterm_closes_sessions_and_ends_processes(home, serve):
     assert daemon.reads_more(3)("reads_in_flight") >= 2
     assert daemon.stop() == 0
     assert not server.sessions and all(map(gone, pids(journal)))
+
+
+@pytest.mark.parametrize("opening", ["initialize", "modern"])
+def test_sigterm_closes_a_session_whose_id_is_still_on_its_way(home, serve, opening):
+    stopping = threading.Event()
+
+    def late(request):
+        server.sessions.add("late")
+        stopping.wait(30)
+        return Reply(400, headers={"Mcp-Session-Id": "late"})
+
+    silent, server = serve(lambda request: silent.hang()), serve(on(opening, late))
+    daemon = home.configure({"late": server, "silent": silent}, {"timeout": "5m"}).start()
+    until(lambda: server.sessions and silent.requests)
+    daemon.process.terminate()
+    until(lambda: "stopping" in daemon.log)
+    stopping.set()
+    assert (daemon.process.wait(30), server.sessions) == (0, set())
 
 
 def test_probe(home, serve):

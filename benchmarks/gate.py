@@ -19,7 +19,8 @@ def main(servers: int = 1000):
     with setting() as (home, fleet), Scripted() as feed:
         urls = {f"s{number}": fleet.url(number) for number in range(servers)}
         home.write(".mcp.json", {"mcpServers": {name: {"type": "http", "url": url} for name, url in urls.items()}})
-        home.configure(urls, {"interval": "10s"}, pins="pins.json").run("pin")
+        # The daemon spreads its first reads over the interval, and that wait is not what is being measured.
+        home.configure(urls, {"interval": "1s"}, pins="pins.json").run("pin")
         times = {"mcpwatch probe, with pins": _timed(lambda: home.run("probe"))}
         times["mcpwatch run, with pins, into a new database"] = _timed(lambda: _daemon_pass(home, servers))
 

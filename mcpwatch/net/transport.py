@@ -1,7 +1,7 @@
 """An httpx transport for the few requests of one read.
 
 It connects only to addresses that the guard gave it, leaves no socket behind when a deadline falls during a
-handshake, and spends far less CPU than httpx's own (see docs/performance.md).
+handshake, and spends less CPU than httpx's own.
 """
 
 import asyncio

@@ -4,7 +4,7 @@ import json
 import subprocess
 import time
 
-from benchmarks.harness import setting
+from benchmarks.harness import setting, wait_for
 from tests.support.base import peer
 from tests.support.scripted import Scripted
 
@@ -22,7 +22,8 @@ def main(servers: int = 1000):
         # The daemon spreads its first reads over the interval, and that wait is not what is being measured.
         home.configure(urls, {"interval": "1s"}, pins="pins.json").run("pin")
         times = {"mcpwatch probe, with pins": _timed(lambda: home.run("probe"))}
-        times["mcpwatch run, with pins, into a new database"] = _timed(lambda: _daemon_pass(home, servers))
+        for database in ("into a new database", "with its baselines stored"):
+            times[f"mcpwatch run, {database}"] = _timed(lambda: _daemon_pass(home, fleet, servers))
 
         def heldfast(*words):
             command = [peer("heldfast/bin/heldfast"), *words]
@@ -44,8 +45,17 @@ def main(servers: int = 1000):
             print(f"{name}: {seconds:.1f} s, {theirs / seconds:.1f} times sooner")
 
 
-def _daemon_pass(home, servers):
+def _daemon_pass(home, fleet, servers):
+    """From the start of the process to its exit, once it has read every server afresh."""
+    began, first = time.time(), fleet.ask("totals")["reads"]
     daemon = home.start()
-    while (summary := daemon.http.get("/api/v1/summary").json())["states"].get("up") != servers:
+    wait_for(fleet, "reads", first + servers)
+    while _read_since(daemon, began) < servers:
         time.sleep(0.1)
-    assert not summary["drifted"] and daemon.stop() == 0
+    assert not daemon.http.get("/api/v1/summary").json()["drifted"] and daemon.stop() == 0
+
+
+def _read_since(daemon, moment):
+    lines = daemon.http.get("/metrics").text.splitlines()
+    name = "mcpwatch_server_last_success_timestamp_seconds{"
+    return sum(float(line.split()[-1]) > moment for line in lines if line.startswith(name))

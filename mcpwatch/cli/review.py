@@ -99,7 +99,7 @@ def _show(where: Where, record: Record, review: drift.Review) -> None:
         ]
         words = (
             ["pin", record.name]
-            if record.track.pin and not baselines.only_on_hold(record.track, time.time())
+            if baselines.needs_new_pin(record.track, time.time())
             else ["approve", record.name, "--surface", surface]
         )
         output.say()

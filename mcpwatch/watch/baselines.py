@@ -48,7 +48,7 @@ async def approval(record: Record, load: Load, reviewed: str | None, who: str, n
     """The event that approves the current surface, or UserError with the reason why not."""
     track = record.track
     level = drift.shown_level(track, now)
-    if track.pin and not only_on_hold(track, now):
+    if needs_new_pin(track, now):
         raise UserError(
             f"{record.name} is pinned: its baseline is in the pins file. Run `mcpwatch pin "
             f"{shlex.quote(record.name)}` and commit the change."
@@ -68,9 +68,10 @@ async def approval(record: Record, load: Load, reviewed: str | None, who: str, n
     return Event(EventType.APPROVAL, now, summary, old=track.baseline, new=new, who=who, note=note or None)
 
 
-def only_on_hold(track: Track, now: float) -> bool:
-    """Whether all that shows as drift has since been undone."""
-    return matters(drift.shown_level(track, now)) and not matters(track.level)
+def needs_new_pin(track: Track, now: float) -> bool:
+    """A pinned server can be approved only when all that shows as drift has since been undone."""
+    undone = matters(drift.shown_level(track, now)) and not matters(track.level)
+    return bool(track.pin) and not undone
 
 
 async def review_of(

@@ -127,7 +127,7 @@ async def server_detail(service: Service, entry: Entry, query: Mapping[str, str]
     }
     return views.server_json(record, standing) | {
         "labels": dict(entry.server.labels),
-        "approvable": bool(review.level) and (not record.track.pin or baselines.only_on_hold(record.track, now)),
+        "approvable": bool(review.level) and not baselines.needs_new_pin(record.track, now),
         "digest": digests[0],
         "extras_digest": digests[1],
         "tls_expiry": moment(health.tls_expiry),

@@ -111,14 +111,16 @@ def url_endpoint(url: str, variables: Variables, *, public: bool = False) -> End
     return Endpoint(display, fingerprint(origin + "/".join(masked), kept), tenant)
 
 
+def basic_credentials(user: str, password: str) -> str:
+    return base64.b64encode(f"{user}:{password}".encode("utf-8", "replace")).decode()
+
+
 def url_secrets(url: str, *, public: bool = False) -> tuple[list[str], list[str]]:
     """What in a URL is a secret, and what merely might be."""
     parts = urlsplit(url)
     secrets = [parts.password or parts.username or ""]
     if parts.password:
-        secrets.append(
-            base64.b64encode(unquote(f"{parts.username}:{parts.password}").encode("utf-8", "replace")).decode()
-        )
+        secrets.append(basic_credentials(unquote(parts.username or ""), unquote(parts.password)))
     secrets += [segment for segment in parts.path.split("/") if _is_secret("", segment, public)]
     secrets += [value for name, value in _query(parts.query) if _is_secret(name, value, public)]
     private = [] if public else [unquote_plus(value) for _, value in _query(parts.query)]

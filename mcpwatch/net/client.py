@@ -1,7 +1,6 @@
 """HTTP toward servers that may be hostile. The caller sets the deadline; the caps are here."""
 
 import asyncio
-import base64
 import email.utils
 import os
 import re
@@ -72,10 +71,6 @@ def same_origin(a: Url, b: Url) -> bool:
     return origin_of(a) == origin_of(b)
 
 
-def basic_credentials(user: str, password: str) -> str:
-    return base64.b64encode(f"{user}:{password}".encode()).decode()
-
-
 class Response:
     """An answer whose body is still to be read. Use it in `async with`."""
 
@@ -104,6 +99,12 @@ class Response:
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    def failure_reason(self, otherwise: Reason) -> Reason:
+        """Overload and a server's own fault mean the same whatever was asked for."""
+        if self.status == 429:
+            return Reason.RATE_LIMITED
+        return Reason.HTTP_5XX if self.status >= 500 else otherwise
 
     @property
     def is_event_stream(self) -> bool:

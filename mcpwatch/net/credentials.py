@@ -8,9 +8,10 @@ from pathlib import Path
 from urllib.parse import quote_plus, urlencode
 
 from mcpwatch import jsontext
+from mcpwatch.endpoints import basic_credentials
 from mcpwatch.masking import Masker
 from mcpwatch.model import Access, Json, OAuth2, ReadError, Reason, UserError
-from mcpwatch.net.client import Client, Response, Url, basic_credentials, parse_url
+from mcpwatch.net.client import Client, Response, Url, parse_url
 from mcpwatch.textfile import read_secret
 
 _MAX_DOCUMENT = 1024 * 1024
@@ -106,14 +107,7 @@ class Credentials:
         if not (response.ok and isinstance(token, str) and re.fullmatch(r"[\x21-\x7e]+", token)):
             cause = " ".join(str(grant[key]) for key in ("error", "error_description") if key in grant)
             detail = f"the token endpoint answered HTTP {response.status}, {cause or 'with no usable token'}"
-            reason = (
-                Reason.HTTP_5XX
-                if response.status >= 500
-                else Reason.RATE_LIMITED
-                if response.status == 429
-                else Reason.AUTH
-            )
-            raise ReadError(reason, detail, response.retry_after)
+            raise ReadError(response.failure_reason(Reason.AUTH), detail, response.retry_after)
         stated = str(grant.get("expires_in"))
         lifetime = float(stated) if re.fullmatch(r"[0-9]{1,10}(\.[0-9]+)?", stated) else _DEFAULT_LIFETIME
         return _Token(token, time.monotonic() + lifetime - min(60, lifetime / 4))

@@ -89,13 +89,7 @@ async def _document(fetcher: Fetcher, path: str, query: dict[str, str], headers:
     with anyio.move_on_after(_REQUEST_SECONDS):
         async with await fetcher.get(path, query, {"accept": "application/json", **headers}) as response:
             if response.status != 200:
-                reason = (
-                    Reason.RATE_LIMITED
-                    if response.status == 429
-                    else Reason.HTTP_5XX
-                    if response.status >= 500
-                    else Reason.HTTP_4XX
-                )
+                reason = response.failure_reason(Reason.HTTP_4XX)
                 raise ReadError(reason, f"the answer is HTTP {response.status}", response.retry_after)
             body = await response.read(_MAX_DOCUMENT + 1)
         if len(body) > _MAX_DOCUMENT:

@@ -85,8 +85,9 @@ def daemon_metrics(service: Service, own_url: str) -> Iterator[Metric]:
             for verdict in Verdict
         ),
     )
+    excused = [(labels, peer.excused(fleet)) for labels, peer in peers]
     yield _family(
         "peer_servers_excused",
         "Of the servers that only the peer read, those that show no fault in our reading.",
-        (({**labels, "reason": why}, peer.excused(fleet)[why]) for labels, peer in peers for why in Excuse),
+        (({**labels, "reason": why}, counts[why]) for labels, counts in excused for why in Excuse),
     )

@@ -84,16 +84,15 @@ class Roster:
             record, earlier = self._latest(entry), stored.get(name)
             listing = listing_of(before[name]) if name in before else earlier.listing if earlier else None
             self._departed.pop(earlier.name if earlier else name, None)
-            if earlier and earlier.name != name and earlier.name in names:
-                event = Event(
-                    EventType.RENAME,
-                    now,
-                    f"took its baseline over from {earlier.name}, a name now used for another server",
+            if earlier and earlier.name != name:
+                reused = earlier.name in names
+                summary = (
+                    f"took its baseline over from {earlier.name}, a name now used for another server"
+                    if reused
+                    else f"renamed from {earlier.name}"
                 )
-                self._store.put(Write(record, [event]))
-            elif earlier and earlier.name != name:
-                event = Event(EventType.RENAME, now, f"renamed from {earlier.name}")
-                self._store.put(Write(record, [event], renamed_from=earlier.name))
+                event = Event(EventType.RENAME, now, summary)
+                self._store.put(Write(record, [event], renamed_from=None if reused else earlier.name))
             elif listing != record.listing:
                 self._store.put(Write(record))
             if listing and listing.policy != record.listing.policy and (record.track.level or record.track.holds):

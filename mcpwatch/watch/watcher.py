@@ -217,9 +217,8 @@ class Watcher:
                     await self._commit(entry, entry.health, step, numbers)
                     self._applied.update(numbers)
                 if matters(step.track.level) and (step.events or events) and not entry.server.skip:
-                    self.read_now(
-                        entry
-                    )  # Against a new baseline, only a fresh pair of reads can tell noise from drift.
+                    # Against a new baseline, only a fresh pair of reads can tell noise from drift.
+                    self.read_now(entry)
             except StoreError as error:
                 self.store.errors += 1
                 self._unsettled.add(name)

@@ -75,7 +75,7 @@ def after_opening_list(answer: Answer) -> UseModern | Discover | FallBack | Give
         return GiveUp(reason_for(answer))
     if answer.result is not None and "resultType" in answer.result:
         return UseModern()
-    if answer.code in MODERN_ERRORS or (answer.status == 404 and answer.code == METHOD_NOT_FOUND):
+    if answer.code in MODERN_ERRORS or _modern_not_found(answer):
         return Discover()
     return _fall_back(answer)
 
@@ -118,7 +118,7 @@ def after_initialize(
         return GiveUp(reason_for(answer))
     if answer.code == UNSUPPORTED_VERSION and MODERN_VERSION in _supported(answer):
         return UseModern()
-    if listed and (answer.status, answer.code) == (404, METHOD_NOT_FOUND):
+    if listed and _modern_not_found(answer):
         return UseModern()
     if answer.code in (INVALID_PARAMS, UNSUPPORTED_VERSION) or answer.status == 400:
         named = set(_supported(answer) or _VERSION.findall(answer.text)) - {offered}
@@ -155,6 +155,11 @@ def _stops(answer: Answer) -> bool:
     """A status that says nothing about the era, and that another request would only draw again."""
     status = answer.status or 200
     return 300 <= status < 400 or status in (402, 408, 429) or status > 501
+
+
+def _modern_not_found(answer: Answer) -> bool:
+    """How the modern era refuses a method over HTTP."""
+    return answer.status == 404 and answer.code == METHOD_NOT_FOUND
 
 
 def _supported(answer: Answer) -> list[str]:

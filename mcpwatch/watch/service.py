@@ -85,11 +85,9 @@ class Service:
                     if feed not in self._busy and feed.is_due(now):
                         self._busy.add(feed)
                         tasks.start_soon(self._guarded, feed, self._refresh(feed))
-                # Against a watchlist that is still being fetched, every server would seem unwatched.
-                listing = any(feed in self._busy and feed.state.fetched_at is None for feed in self.feeds.values())
-                listing = listing or self._switching.locked()
-                for peer in () if listing else self.peers.values():
-                    if peer not in self._busy and peer.is_due(self.fleet):
+                for peer in self.peers.values():
+                    # Against a watchlist that is still being fetched, every server would seem unwatched.
+                    if peer not in self._busy and self._watchlist_is_settled() and peer.is_due(self.fleet):
                         self._busy.add(peer)
                         check = peer.check(
                             self.fleet, self.store, self._wiring.network, self._elsewhere, self.shard.index == 0
@@ -158,6 +156,10 @@ class Service:
         await self.watcher.apply(ours, pins, concurrency=config.concurrency, retry_lost=retry_lost)
         elsewhere = (server for server in everyone if server.name not in self.fleet.entries)
         self._elsewhere = {server.endpoint.place for server in elsewhere} if config.peers else set()
+
+    def _watchlist_is_settled(self) -> bool:
+        first_fetch = any(feed in self._busy and feed.state.fetched_at is None for feed in self.feeds.values())
+        return not (first_fetch or self._switching.locked())
 
     async def _fetch(self, feed: Feed) -> bool:
         """Whether its servers changed."""

@@ -24,9 +24,11 @@ def pair_up(ours: Sequence[Record], theirs: Sequence[Copy]) -> tuple[list[tuple[
     index: defaultdict[tuple[str, object], list[Copy]] = defaultdict(list)
     for copy in theirs:
         endpoint = copy.address.endpoint
-        keys = [("place", place) for place in copy.address.places]
-        for key in (*keys, ("masked", endpoint.key), ("package", _published(endpoint)), ("name", copy.name)):
-            index[key] += [copy] if key[1] else []
+        for place in copy.address.places:
+            index["place", place].append(copy)
+        for kind, value in (("masked", endpoint.key), ("package", _published(endpoint)), ("name", copy.name)):
+            if value:
+                index[kind, value].append(copy)
     places = {record.listing.endpoint.place for record in ours}
     masked_keys = Counter(key for key, _ in places)
 

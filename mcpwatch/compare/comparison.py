@@ -122,7 +122,7 @@ def _paired(
 def _who_read(record: Record, copy: Copy | None) -> tuple[bool, bool]:
     """A side that fails now has still read the server, as long as the other has no later read to show."""
     has_ours, has_theirs = bool(record.track.current and record.health.capture), bool(copy and copy.has_digest)
-    we_fail = record.health.failures >= 2 or record.listing.skip is not None
+    we_fail = record.health.failing or record.listing.skip is not None
     if copy is None or not has_theirs:
         return has_ours and not we_fail, False
     if not has_ours or we_fail == copy.failing:
@@ -145,13 +145,13 @@ def _unwatched(copy: Copy) -> Outcome:
 
 def _only_theirs(outcome: Outcome, record: Record, copy: Copy, now: float) -> Outcome:
     health, outcome = record.health, replace(outcome, verdict=Verdict.ONLY_THEY_READ)
-    failure = health.failure if health.failures else None
+    failure = health.current_failure
     if record.listing.skip or failure is None or failure.reason is Reason.ROBOTS:
         skip = record.listing.skip or (failure and failure.reason)
         return replace(
             outcome, evidence=f"we skip it: {skip}" if skip else "we have not tried it yet", excuse=Excuse.NOT_TRIED
         )
-    if health.failures < 2:
+    if not health.failing:
         return replace(outcome, evidence=f"our one try so far failed with {failure.reason}", excuse=Excuse.NOT_TRIED)
     # Their read shows a fault of ours only if it came after we began to fail, which is within one interval.
     since = (health.last_success + record.listing.stale_after / 2) if health.last_success else 0

@@ -32,6 +32,7 @@ from mcpwatch.model.reading import (
 )
 from mcpwatch.model.record import (
     DAY,
+    FAILING_AFTER,
     WEEK,
     Change,
     Event,

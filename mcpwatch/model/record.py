@@ -9,6 +9,8 @@ from mcpwatch.model.server import Endpoint, Policy
 
 DAY = 86400.0
 WEEK = 7 * DAY
+FAILING_AFTER = 2
+"""Failures in a row that make a server failing. One alone may be a blip."""
 
 Volatile = tuple[tuple[str | None, str, int], ...]
 """(tool, path, n) for values that differed between two reads in a row: the n-th UUID or temporary path segment
@@ -60,6 +62,14 @@ class Health:
     tls_expiry: float | None = None
     skip_discovery_until: float | None = None
     blind_spot_at: float | None = None
+
+    @property
+    def current_failure(self) -> Failure | None:
+        return self.failure if self.failures else None
+
+    @property
+    def failing(self) -> bool:
+        return self.failures >= FAILING_AFTER
 
 
 @dataclass(frozen=True, slots=True)

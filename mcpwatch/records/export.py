@@ -51,7 +51,7 @@ def server_line(
         return entry | {"capture": capture and asdict(capture)} | (_parts(surfaces[snapshot.surface]) if whole else {})
 
     health, current, baseline = record.health, record.track.current, record.track.baseline
-    failure = health.failure if health.failures else None
+    failure = health.current_failure
     apart = bool(baseline and (current is None or baseline.surface != current.surface))
     return _line(
         {

@@ -87,7 +87,7 @@ class Fleet:
             return 0
         server, health = entry.server, record.health
         entry.health, entry.track = health, record.track
-        failure = rules.current_failure(health)
+        failure = health.current_failure
         entry.slow = bool(failure and failure.reason is Reason.TIMEOUT)
         if health.next_due is None or record.listing.launch != server.launch or record.listing.skip:
             return 0
@@ -199,7 +199,7 @@ class Fleet:
                 if other.tried >= since
                 and other is not entry
                 and not other.server.skip
-                and (failure := rules.current_failure(other.health))
+                and (failure := other.health.current_failure)
                 and failure.reason in rules.NETWORK_REASONS
             ]
             for other in stranded:

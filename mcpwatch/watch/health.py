@@ -42,15 +42,11 @@ def listing_of(server: Server, departed_at: float | None = None) -> Listing:
     )
 
 
-def current_failure(health: Health) -> Failure | None:
-    return health.failure if health.failures else None
-
-
 def state_of(
     skip: Skip | None, health: Health, now: float, *, untried: bool
 ) -> tuple[State, Reason | None, Skip | None]:
     """The state, with the reason of a failure or of a skip. `untried`: the daemon is overdue to read it."""
-    failure = current_failure(health)
+    failure = health.current_failure
     recent = health.last_success is not None and now < health.last_success + WEEK
     if skip is None and failure and failure.reason is Reason.ROBOTS:
         skip = Skip.ROBOTS
@@ -60,7 +56,7 @@ def state_of(
             return State.LOST, Reason.ROBOTS if skip is Skip.ROBOTS else Reason.CONFIG, skip
         return State.SKIPPED, None, skip
     if failure:
-        return State.SUSPECT if health.failures == 1 else State.LOST if recent else State.DOWN, failure.reason, None
+        return State.SUSPECT if not health.failing else State.LOST if recent else State.DOWN, failure.reason, None
     if health.last_success is None:
         return State.PENDING, None, None
     return State.STALE if untried else State.UP, None, None
@@ -87,7 +83,7 @@ def after_read(before: Health, reading: Reading, now: float, *, our_network: boo
             expiry,
             now + WEEK if outcome.shuns_discovery else shunned,
         )
-    grows = before.failures >= 2 and not (our_network and outcome.reason in NETWORK_REASONS)
+    grows = before.failing and not (our_network and outcome.reason in NETWORK_REASONS)
     return Health(
         now,
         before.last_success,

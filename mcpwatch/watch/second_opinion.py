@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable
 
 from mcpwatch.model import Health, Reason, Server
-from mcpwatch.watch.health import current_failure
 
 _REASONS = frozenset(
     {Reason.PROTOCOL, Reason.UNSUPPORTED_VERSION, Reason.INCOMPLETE, Reason.HTTP_4XX, Reason.HTTP_5XX, Reason.TIMEOUT}
@@ -24,11 +23,11 @@ class SecondOpinion:
 
     async def ask(self, server: Server, health: Health, now: float) -> bool | None:
         """Whether the SDK can read the server. None if it was not asked, or could not say."""
-        failure = current_failure(health)
+        failure = health.current_failure
         if failure is None:
             self._asked.pop(server.name, None)
             return None
-        wanted = failure.reason in _REASONS and health.failures >= 2 and not (failure.retry_after or failure.throttled)
+        wanted = failure.reason in _REASONS and health.failing and not (failure.retry_after or failure.throttled)
         readable = server.target.url is not None and server.settings.protocol == "auto"
         rested = self._asked.get(server.name, now - _SECONDS_PER_SERVER) + _SECONDS_PER_SERVER <= now
         affordable = self._spent_until <= now + (_BURST - 1) * _SECONDS_PER_TRY

@@ -8,7 +8,6 @@ from mcpwatch.drift import Review
 from mcpwatch.model import Capture, Change, Event, IgnoreRule, Json, Record, State, rank, to_json
 from mcpwatch.times import moment
 from mcpwatch.watch.census import Standing
-from mcpwatch.watch.health import current_failure
 
 SHORT_ID = 12
 _URGENCY = {
@@ -59,7 +58,7 @@ def capture_json(capture: Capture | None) -> Json:
 
 
 def server_json(record: Record, standing: Standing) -> Json:
-    health, track, failure = record.health, record.track, current_failure(record.health)
+    health, track, failure = record.health, record.track, record.health.current_failure
     return {
         "server": record.name,
         "group": record.listing.group,

@@ -16,7 +16,7 @@ from mcpwatch.records import Pin
 from mcpwatch.store import Store, StoreError, Write
 from mcpwatch.watch import baselines
 from mcpwatch.watch.fleet import Entry, Fleet
-from mcpwatch.watch.health import after_read, current_failure, memory_of
+from mcpwatch.watch.health import after_read, memory_of
 from mcpwatch.watch.roster import Roster
 from mcpwatch.watch.schedule import Slot
 from mcpwatch.watch.second_opinion import SecondOpinion
@@ -243,7 +243,7 @@ def _log_level(entry: Entry, level: int) -> int:
 
 
 def _log_health(entry: Entry, health: Health) -> None:
-    before, failure = current_failure(entry.health), current_failure(health)
+    before, failure = entry.health.current_failure, health.current_failure
     if failure and (before is None or before.reason is not failure.reason):
         log.log(_log_level(entry, logging.WARNING), "%s: %s: %s", entry.server.name, failure.reason, failure.detail)
     elif before and not failure:

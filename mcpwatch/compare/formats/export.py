@@ -7,7 +7,7 @@ from pathlib import Path
 from mcpwatch.compare.theirs import Address, Copy, PeerRecord, gathered, whole_digests
 from mcpwatch.digests import surface_id
 from mcpwatch.jsontext import same
-from mcpwatch.model import Surface
+from mcpwatch.model import FAILING_AFTER, Surface
 from mcpwatch.records import Exported, read_export
 
 
@@ -55,7 +55,7 @@ def _copy(exported: Exported) -> Copy:
     return _Copy(
         name=exported.name,
         address=Address(exported.endpoint),
-        failing=exported.failures >= 2,
+        failing=exported.failures >= FAILING_AFTER,
         read_at=exported.last_success,
         versions=(capture.protocol_version,) if capture else (),
         capture=capture,

@@ -6,7 +6,7 @@ UV := $(BIN)/uv pip install --quiet --compile-bytecode
 # The tests start the command hundreds of times, and uncached imports would triple the cost of each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test lint generate bench image peers
+.PHONY: run demo test conformance lint generate bench image peers
 
 run: .venv/.installed
 	$(BIN)/mcpwatch run -c config.example.yaml
@@ -16,6 +16,9 @@ demo: .venv/.installed
 
 test: lint peers
 	$(BIN)/pytest -n 3 $(ARGS)
+
+conformance: .venv/.dev peers
+	$(BIN)/pytest -n 3 tests/login/test_conformance.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -56,10 +59,12 @@ PEER_PYTHON = $(shell $(BIN)/python -c 'import sys; print(sys.executable if sys.
 peers: .peers/.python
 	tests/system-packages
 	@if command -v npm >/dev/null; then $(MAKE) -s .peers/.node; else echo "No npm: tests that need Node will skip."; fi
-	@if command -v micromamba >/dev/null; then $(MAKE) -s .peers/conda; else echo "No micromamba: the test that needs actionlint will skip."; fi
+	@if command -v micromamba >/dev/null; then $(MAKE) -s .peers/.conda; else echo "No micromamba: tests that need actionlint or Node 24 will skip."; fi
 
-.peers/conda:
-	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge actionlint
+.peers/.conda: tests/peers/conda.list
+	rm -rf .peers/conda
+	micromamba create --quiet --yes --prefix $(CURDIR)/.peers/conda --channel conda-forge $$(cat $<)
+	touch $@
 
 .peers/.python: $(wildcard tests/peers/*.txt) | $(BIN)/uv
 	for name in py-1.30 py-1.9 heldfast; do \

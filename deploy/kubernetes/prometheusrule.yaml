@@ -548,6 +548,23 @@ spec:
             dashboard_url: *server_or_group_dashboard
             server_url: *server_or_group_page
 
+        - alert: McpwatchLoginRequired
+          expr: |
+            max without (instance, pod, replica) (mcpwatch_server_login_valid{job="mcpwatch"} == 0)
+            or group:mcpwatch_labels:info * on (group) group_left () group_problem:mcpwatch_without_series:sum{problem="login_required"}
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: A server cannot be read until someone logs in.
+            description: >-
+              {{ if $labels.server }}{{ $labels.server }} needs a login. Where mcpwatch runs, run: mcpwatch login
+              {{ if match "^[\\w./@:-]+$" $labels.server }}{{ $labels.server }}{{ else }}'{{ reReplaceAll "'" "'\\''" $labels.server }}'{{ end }}
+              {{- else }}{{ $value }} server(s) in group {{ $labels.group }} need a login. Find them with mcpwatch status --problems, and run: mcpwatch login NAME{{ end }}
+            runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchloginrequired'
+            dashboard_url: *server_or_group_dashboard
+            server_url: *server_or_group_page
+
         - alert: McpwatchReleaseOverdue
           expr: |
             max without (instance, pod, replica) (mcpwatch_server_release_overdue{job="mcpwatch"})

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 import anyio
 
-from mcpwatch.auth.credentials import Credentials
+from mcpwatch.auth.credentials import Credentials, Keyring
 from mcpwatch.model import Access, ReadError, UserError
 from mcpwatch.net.client import Client, Network, Response, Url, parse_url
 from mcpwatch.secrets.masking import Masker
@@ -48,7 +48,7 @@ async def fetching(
     try:
         with anyio.fail_after(seconds):
             async with Client(network, access, max_bytes=max_bytes) as client:
-                yield Fetcher(client, Credentials(access, parse_url(url), client, masker, {}), url)
+                yield Fetcher(client, Credentials(access, parse_url(url), client, masker, Keyring()), url)
     except TimeoutError:
         raise UserError("the answer took too long") from None
     except (ReadError, UserError, ValueError) as error:

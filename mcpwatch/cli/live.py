@@ -1,5 +1,6 @@
 """Reading servers once, for the commands that do without the daemon."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -25,6 +26,8 @@ class TargetOptions:
     command: Sequence[str] = ()
     timeout: str | None = None
     protocol: str | None = None
+    database: Path | None = None
+    """Logins are beside it."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ async def select(targets: TargetOptions, *, registries: bool = True) -> Selectio
         if targets.config and not everything
         else load_config(targets.config, urls, targets.command)
     )
-    reader, feeds = Reader(Network(config.contact)), []
+    config = with_database(config, targets.database)
+    reader, feeds = Reader(Network(config.contact), config.logins_folder), []
     if everything or not {server.name for server in config.servers}.issuperset(names):
         feeds = [Feed(source) for source in config.sources if registries or names or not source.type.public]
     for feed in feeds:
@@ -68,6 +72,12 @@ async def select(targets: TargetOptions, *, registries: bool = True) -> Selectio
     wanted = known if everything else dict.fromkeys([*names, *config.named_on_command_line])
     servers = [_adjusted(known[name], targets) for name in wanted]
     return Selection(config, servers, reader, not (everything and any(feed.error for feed in feeds)))
+
+
+def with_database(config: Config, database: Path | None) -> Config:
+    """The variable counts also for a command with no --database, which must find the daemon's logins."""
+    named = database or os.environ.get("MCPWATCH_DATABASE")
+    return replace(config, database=Path(named).absolute()) if named else config
 
 
 def _adjusted(server: Server, targets: TargetOptions) -> Server:

@@ -12,7 +12,7 @@ from mcpwatch.model import Json, Level, Problem, State
 from mcpwatch.text.display import counted, percent
 from mcpwatch.text.times import ago, parse_moment
 
-_TOLD_OTHERWISE = (Problem.OUTAGE, Problem.CHECK_FAILING, Problem.FINDING)
+_TOLD_OTHERWISE = (Problem.OUTAGE, Problem.CHECK_FAILING, Problem.FINDING, Problem.LOGIN_REQUIRED)
 _HEADING = ("SERVER", "STATE", "DRIFT", "VERSION", "TOOLS", "UP IN 7D", "LAST READ", "REASON")
 
 

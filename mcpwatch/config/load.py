@@ -9,12 +9,13 @@ from typing import TypeVar
 
 from mcpwatch.config import values
 from mcpwatch.config.checks import secrets_in
+from mcpwatch.config.command_line import is_line, words_of
 from mcpwatch.config.schema import Options, PeerSection, RootSection, ServerSection, SourceSection
 from mcpwatch.config.servers import NO_ACCESS, access_from, build_server, labels_from, secrets_of, settings_from
 from mcpwatch.config.source_types import SOURCE_TYPES, SourceType
 from mcpwatch.config.validation import Mistakes, Section
 from mcpwatch.config.yamlfile import Location, parse_yaml
-from mcpwatch.model import Access, Json, Pairs, Policy, Server, Settings, Target, Transport, UserError
+from mcpwatch.model import Access, Json, Pairs, Policy, Server, Settings, Target, Tls, Transport, UserError
 from mcpwatch.secrets.endpoints import Variables, command_endpoint, name_for_url
 from mcpwatch.text.files import read_text
 from mcpwatch.text.fingerprint import fingerprint
@@ -57,6 +58,8 @@ class SourceConfig:
     exclude: tuple[str, ...] = ()
     sample: int | None = None
     allow_commands: bool = False
+    runs_helpers: bool = True
+    """False for `check-config`, which runs nothing."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,11 @@ class Config:
     peers: tuple[Peer, ...]
     named_on_command_line: tuple[str, ...] = ()
     default_policy: Policy = Policy()
+    logins: Path | None = None
+
+    @property
+    def logins_folder(self) -> Path:
+        return self.logins or self.database.parent / "logins"
 
 
 def load_config(
@@ -203,10 +211,11 @@ class _Loader:
             default_policy=settings_from(self._defaults).policy,
             database=Path(root.database),
             pins=Path(root.pins) if root.pins else None,
+            logins=Path(root.logins) if root.logins else None,
             servers=tuple(listed.values()),
             sources=tuple(source for _, source in sources),
             peers=tuple(peer for _, peer in peers),
-            **root.model_dump(exclude={"database", "pins", "limits", "defaults", *_LISTS}),
+            **root.model_dump(exclude={"database", "pins", "logins", "limits", "defaults", *_LISTS}),
         )
 
     def _sections(self, schema: type[_S], key: str, entries: list[Json]) -> Iterator[tuple[Location, _S, Variables]]:
@@ -299,6 +308,11 @@ class _Loader:
                     f"URL {number} on the command line: {error}.{'' if '://' in url else f' {advice}'}"
                 ) from None
         if command:
+            if is_line(command[0], Path.cwd()):
+                try:
+                    command = [*words_of(command[0]), *command[1:]]
+                except ValueError as error:
+                    raise UserError(f"{error}.") from None
             name = command_endpoint(command, {}).display
             yield self._server(ServerSection.model_construct(name=name, command=list(command), cwd=str(Path.cwd())), {})
 
@@ -313,10 +327,12 @@ class _Loader:
         # A source inherits only the proxy and the CA from `defaults`, and no credential.
         shared = access_from(self._defaults)
         own = access_from([section])
-        tls = own.tls if section.tls else replace(shared.tls, cert_file=None, key_file=None)
-        access = replace(own, tls=tls, proxy_url=own.proxy_url or shared.proxy_url)
+        tls = own.tls if section.tls else replace(shared.tls, cert_file=None, key_file=None, server_name=None)
+        both = access_from([*self._defaults, section])
+        access = replace(own, tls=tls, proxy_url=both.proxy_url, no_proxy=both.no_proxy)
         # Credentials on a source with a URL open that URL. Whoever writes its list must not be able to collect them.
-        for_servers = Access(tls=replace(tls, cert_file=None, key_file=None, keep_system_roots=True)) if url else access
+        trust = Tls(tls.ca_file, insecure_skip_verify=tls.insecure_skip_verify, keep_system_roots=True)
+        for_servers = Access(tls=trust) if url else access
         return SourceConfig(
             name=section.name,
             type=kind,

@@ -1,88 +1,33 @@
 """The keys of the configuration file."""
 
-import ssl
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from mcpwatch.config import values
+from mcpwatch.config.access import AccessSection, LoginOption, NoLogin
 from mcpwatch.config.checks import CheckSection
+from mcpwatch.config.command_line import is_line
+from mcpwatch.config.fields import (
+    Argument,
+    BaseUrl,
+    Duration,
+    HeaderValue,
+    Name,
+    Period,
+    SecretFile,
+    Url,
+    Words,
+    listed,
+)
 from mcpwatch.config.source_types import SOURCE_TYPES
 from mcpwatch.config.validation import ExistingFile, FilePath, Section, mistake, opens_files
-from mcpwatch.model import DAY, PARTS, RESOURCES, FindingKind, Limits, OnChange, PageOnDrift, ServerMetrics, UserError
+from mcpwatch.model import DAY, PARTS, RESOURCES, FindingKind, Limits, OnChange, PageOnDrift, ServerMetrics
 from mcpwatch.text.files import read_secret
 
-
-def _holds_secret(path: str, info: ValidationInfo) -> str:
-    try:
-        if opens_files(info):
-            read_secret(Path(path))
-    except UserError as error:
-        raise ValueError(str(error)) from None
-    return path
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 _WATCHABLE = tuple(part.name for part in PARTS if part is not RESOURCES)
-Duration = Annotated[float, BeforeValidator(values.duration)]
-Period = Annotated[float, BeforeValidator(values.positive_duration)]
-Url = Annotated[str, AfterValidator(values.url)]
-BaseUrl = Annotated[str, AfterValidator(values.base_url)]
-Name = Annotated[str, AfterValidator(values.name)]
-Argument = Annotated[str, AfterValidator(values.argument)]
-HeaderValue = Annotated[str, AfterValidator(values.header_value)]
-SecretFile = Annotated[ExistingFile, AfterValidator(_holds_secret)]
-Words = Annotated[list[str], BeforeValidator(_listed)]
-
-
-class TlsSection(Section):
-    ca_file: ExistingFile | None = None
-    cert_file: ExistingFile | None = None
-    key_file: ExistingFile | None = None
-    insecure_skip_verify: bool = False
-
-    @model_validator(mode="after")
-    def _loads(self, info: ValidationInfo) -> Self:
-        if self.key_file and not self.cert_file:
-            raise mistake("key_file", "a key needs its certificate. Add cert_file")
-        if not opens_files(info):
-            return self
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        try:
-            if self.ca_file:
-                context.load_verify_locations(self.ca_file)
-        except ssl.SSLError:
-            raise mistake("ca_file", f"{self.ca_file} holds no PEM certificate") from None
-        try:
-            if self.cert_file:
-                context.load_cert_chain(self.cert_file, self.key_file, password="")
-        except ssl.SSLError:
-            raise mistake(
-                "cert_file", "expected a PEM certificate, and its unencrypted key here or in key_file"
-            ) from None
-        return self
-
-
-class OAuth2Section(Section):
-    client_id: str
-    client_secret: str | None = None
-    client_secret_file: SecretFile | None = None
-    token_url: Url | None = None
-    issuer: Url | None = None
-    scopes: Words = []
-    endpoint_params: dict[str, str] = {}
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if bool(self.client_secret) == bool(self.client_secret_file):
-            raise mistake("client_secret", "set either client_secret or client_secret_file")
-        if bool(self.token_url) == bool(self.issuer):
-            raise mistake("token_url", "set either token_url or issuer: a server never chooses where the secret goes")
-        return self
 
 
 class IgnoreSection(Section):
@@ -113,25 +58,10 @@ class LimitsSection(Section):
     max_depth: int = Field(Limits().max_depth, ge=8, le=500)
 
 
-class AccessSection(Section):
-    headers: dict[Annotated[str, AfterValidator(values.header_name)], HeaderValue] = {}
-    bearer_token_file: SecretFile | None = None
-    oauth2: OAuth2Section | None = None
-    tls: TlsSection | None = None
-    proxy_url: Url | None = None
-
-    @model_validator(mode="after")
-    def _one_authorization(self) -> Self:
-        by_header = any(name.lower() == "authorization" for name in self.headers)
-        if by_header + bool(self.bearer_token_file) + bool(self.oauth2) > 1:
-            key = "oauth2" if self.oauth2 else "bearer_token_file"
-            raise mistake(key, "keep only one of bearer_token_file, oauth2 and an Authorization header")
-        return self
-
-
 class Options(AccessSection):
     """What `defaults`, a server and a source may all set."""
 
+    login: LoginOption = None
     interval: Period | None = None
     timeout: Period | None = None
     max_backoff: Duration | None = None
@@ -143,13 +73,11 @@ class Options(AccessSection):
     warmup: Duration | None = None
     page_on_drift: PageOnDrift | None = None
     page_when_down: bool | None = None
-    watch: Annotated[list[Literal[_WATCHABLE]], BeforeValidator(_listed)] | None = None  # type: ignore[valid-type]
+    watch: Annotated[list[Literal[_WATCHABLE]], BeforeValidator(listed)] | None = None  # type: ignore[valid-type]
     resources: Words | None = None
     min_tools: Annotated[int, Field(ge=0)] | None = None
     max_tokens: Annotated[int, Field(ge=1)] | None = None
-    ignore_findings: Annotated[
-        list[Annotated[FindingSection, BeforeValidator(_by_kind)]], BeforeValidator(_listed)
-    ] = []
+    ignore_findings: Annotated[list[Annotated[FindingSection, BeforeValidator(_by_kind)]], BeforeValidator(listed)] = []
     server_metrics: ServerMetrics | None = None
     robots: bool | None = None
     allow_private: bool | None = None
@@ -158,13 +86,31 @@ class Options(AccessSection):
     ignore: list[IgnoreSection] = []
     labels: dict[Annotated[str, AfterValidator(values.label_name)], Argument] = {}
 
+    @property
+    def logs_in(self) -> bool:
+        return self.login is not None and not isinstance(self.login, NoLogin)
+
+    @model_validator(mode="after")
+    def _login_alone(self) -> Self:
+        if self.logs_in and self.authorizes:
+            raise mistake("login", "keep only one of login, bearer_token_file, oauth2 and an Authorization header")
+        return self
+
+
+def _has_arguments(program: str, folder: Path) -> bool:
+    """A path with spaces may be missing here and exist where the daemon runs, so that alone is no mistake."""
+    first, *rest = program.split() or [""]
+    return is_line(program, folder) and (
+        "/" not in first or (folder / first).is_file() or any(re.search(r"^-|=|://", word) for word in rest)
+    )
+
 
 class ServerSection(Options):
     name: Name | None = None
     group: Name = "default"
     url: Url | None = None
     transport: Literal["auto", "http", "sse", "stdio"] = "auto"
-    command: Annotated[list[Argument], BeforeValidator(_listed)] = []
+    command: Annotated[list[Argument], BeforeValidator(listed)] = []
     args: list[Argument] = []
     env: dict[Annotated[str, AfterValidator(values.variable_name)], Argument] = {}
     cwd: FilePath | None = None
@@ -180,7 +126,7 @@ class ServerSection(Options):
     def _one_target(self, info: ValidationInfo) -> Self:
         if bool(self.url) == bool(self.command):
             raise mistake("url", "set either url or command")
-        foreign = ("args", "env", "cwd") if self.url else AccessSection.model_fields
+        foreign = ("args", "env", "cwd") if self.url else (*AccessSection.model_fields, "login")
         for key in foreign:
             if key in self.model_fields_set:
                 raise mistake(key, f"this key is for a server with {'command' if self.url else 'url'}. Remove it")
@@ -188,7 +134,8 @@ class ServerSection(Options):
             raise mistake("transport", "use http or sse with url, and stdio with command")
         if self.command and not self.name:
             raise mistake("name", "a server with a command needs a name. Add one")
-        if self.command and " " in self.command[0] and "/" not in self.command[0].split(" ")[0]:
+        folder = Path(self.cwd or (info.context or {}).get("folder", ""))
+        if self.command and _has_arguments(self.command[0], folder):
             raise mistake("command", "give only the program here, and the rest as a list under args")
         if self.cwd and opens_files(info) and not Path(self.cwd).is_dir():
             raise mistake("cwd", f"{self.cwd} is not a folder. Relative paths start at this file's folder")
@@ -213,6 +160,8 @@ class SourceSection(Options):
         for key in ("url", "path", "allow_commands"):
             if key in self.model_fields_set and key != own and not (key == "allow_commands" and kind.runs_commands):
                 raise mistake(key, f"a source of type {self.type} does not take this key; it takes {own}")
+        if self.logs_in and own == "url":
+            raise mistake("login", "whoever writes this list could collect the tokens. List the server under `servers`")
         if not (getattr(self, own) or kind.default_url):
             raise mistake(own, f"a source of type {self.type} needs this key. Add it")
         return self
@@ -244,6 +193,7 @@ class RootSection(Section):
     admin_token_file: SecretFile | None = None
     admin_tokens: dict[Name, SecretFile] = {}
     pins: FilePath | None = None
+    logins: FilePath | None = None
     retention: Period = 90 * DAY
     second_reader: bool = True
     limits: LimitsSection | None = None

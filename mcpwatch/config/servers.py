@@ -1,16 +1,20 @@
 """Putting a server together from its target and the layers of options that apply to it."""
 
 import functools
+import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mcpwatch.config.schema import AccessSection, OAuth2Section, Options
+from mcpwatch.config.access import AccessSection, LoginSection, OAuth2Section
+from mcpwatch.config.schema import Options, ServerSection
 from mcpwatch.model import (
     AcceptedFinding,
     Access,
     IgnoreRule,
     Limits,
+    Login,
     OAuth2,
     Pairs,
     Policy,
@@ -84,14 +88,26 @@ def access_from(layers: Sequence[AccessSection]) -> Access:
             access = with_credentials(access, tuple(layer.headers.items()), layer.bearer_token_file, oauth2)
         if layer.tls:
             access = replace(access, tls=Tls(**layer.tls.model_dump()))
-        if layer.proxy_url:
-            access = replace(access, proxy_url=layer.proxy_url)
+        if layer.proxy_url is not None:
+            access = replace(access, proxy_url=layer.proxy_url or None)
+        if layer.no_proxy is not None:
+            access = replace(access, no_proxy=layer.no_proxy)
+        if isinstance(layer, Options) and layer.login:
+            if layer.logs_in:
+                headers = tuple(pair for pair in access.headers if pair[0].lower() != "authorization")
+                access = replace(access, headers=headers, bearer_token_file=None, oauth2=None)
+            login = Login(**_for_issuer(layer.login), required=isinstance(layer, ServerSection))
+            access = replace(access, login=login if layer.logs_in else None)
     return access
 
 
 def _oauth2(section: OAuth2Section) -> OAuth2:
-    plain = section.model_dump(exclude={"scopes", "endpoint_params"})
-    return OAuth2(**plain, scopes=tuple(section.scopes), endpoint_params=tuple(section.endpoint_params.items()))
+    return replace(OAuth2(**_for_issuer(section)), endpoint_params=tuple(section.endpoint_params.items()))
+
+
+def _for_issuer(section: OAuth2Section | LoginSection) -> dict[str, Any]:
+    scopes = None if section.scopes is None else tuple(section.scopes)
+    return section.model_dump() | {"scopes": scopes, "tls": section.tls and Tls(**section.tls.model_dump())}
 
 
 def with_credentials(
@@ -101,7 +117,7 @@ def with_credentials(
     replaced = {name.lower() for name, _ in headers}
     if token_file or oauth2 or "authorization" in replaced:
         replaced.add("authorization")
-        access = replace(access, bearer_token_file=token_file, oauth2=oauth2)
+        access = replace(access, bearer_token_file=token_file, oauth2=oauth2, login=None)
     return replace(access, headers=(*(pair for pair in access.headers if pair[0].lower() not in replaced), *headers))
 
 
@@ -110,12 +126,14 @@ def secrets_of(
 ) -> tuple[list[str], list[str]]:
     """What is a secret, and what merely might be."""
     secrets, private = endpoints.command_secrets(target.command) if target.command else ([], [])
+    for option, script in itertools.pairwise(target.command):
+        if endpoints.SHELL_OPTION.fullmatch(option) and " " in script:
+            secrets += endpoints.command_secrets(["", *re.findall(r"[^\s'\";]+", script)])[0]
     for url in filter(None, (target.url, access.proxy_url, access.oauth2.token_url if access.oauth2 else None)):
         found = endpoints.url_secrets(url, public=public)
         secrets += found[0]
         private += found[1]
-    if access.oauth2 and access.oauth2.client_secret:
-        secrets.append(access.oauth2.client_secret)
+    secrets += [client.client_secret for client in (access.oauth2, access.login) if client and client.client_secret]
     for name, value in (*access.headers, *target.env, *variables.items()):
         secrets += endpoints.value_secrets(name, value)
         private.append(value)
@@ -160,5 +178,5 @@ def build_server(
 def _credentials_fingerprint(access: Access) -> str:
     files = [path for path in (access.bearer_token_file, access.tls.cert_file) if path]
     names = sorted(name.lower() for name, _ in access.headers)
-    client = access.oauth2 and (access.oauth2.client_id, sorted(access.oauth2.scopes))
+    client = access.oauth2 and (access.oauth2.client_id, sorted(access.oauth2.scopes or ()))
     return fingerprint(names, files, client) if names or files or client else ""

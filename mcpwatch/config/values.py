@@ -39,7 +39,7 @@ RESERVED_LABELS = frozenset(
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}
 _DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|[smhdwy]) ?")
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
-_FRAMING_HEADERS = frozenset(
+FRAMING_HEADERS = frozenset(
     {"content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "mcp-protocol-version"}
 )
 
@@ -73,6 +73,23 @@ def url(value: str) -> str:
     return check_url(value.strip())
 
 
+def url_or_none(value: str) -> str:
+    return url(value) if value.strip() else ""
+
+
+def host_name(value: str) -> str:
+    if not re.fullmatch(r"[\w:-]{1,63}(\.[\w-]{1,63})*\.?", value, re.ASCII):
+        raise ValueError("this is not a host name. Write it like tides.example, with no scheme")
+    return value.rstrip(".")
+
+
+def proxy_exceptions(value: object) -> tuple[str, ...]:
+    entries = " ".join(map(str, value if isinstance(value, list) else [value])).replace(",", " ").split()
+    if not all(re.fullmatch(r"\*|(\*\.)?[\w.:\[\]-]+(/[0-9]+)?", entry, re.ASCII) for entry in entries):
+        raise ValueError("expected hosts, domains, addresses or ranges, such as [localhost, .corp.example, 10.0.0.0/8]")
+    return tuple(entries)
+
+
 def base_url(value: str) -> str:
     """A URL that goes into a label."""
     parts = urlsplit(url(value))
@@ -102,9 +119,12 @@ def name(value: str) -> str:
     return value
 
 
+def as_label_name(text: str) -> str:
+    return re.sub(r"^(?=[0-9])|^$|[^a-zA-Z0-9_]", "_", text)
+
+
 def label_name(value: str) -> str:
-    if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", value):
-        fixed = re.sub(r"^(?=[0-9])|[^a-zA-Z0-9_]", "_", value)
+    if (fixed := as_label_name(value)) != value:
         raise ValueError(f"a label name has only ASCII letters, digits and _, and no digit first. Try {fixed}")
     if value in RESERVED_LABELS or value.startswith("__"):
         raise ValueError(f"this label name is reserved. Try my_{value.lstrip('_')}")
@@ -114,7 +134,7 @@ def label_name(value: str) -> str:
 def header_name(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", value):
         raise ValueError("this is not a header name. Write it like X-Api-Key")
-    if value.lower() in _FRAMING_HEADERS:
+    if value.lower() in FRAMING_HEADERS:
         raise ValueError("mcpwatch sets this header itself. Remove it")
     return value
 

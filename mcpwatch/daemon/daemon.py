@@ -14,6 +14,7 @@ from mcpwatch import __version__, drift
 from mcpwatch.config import Config
 from mcpwatch.daemon.decisions import Decisions
 from mcpwatch.daemon.membership import Membership
+from mcpwatch.daemon.new_logins import NewLogins
 from mcpwatch.daemon.peers import PeerCheck
 from mcpwatch.daemon.read_loop import Read, ReadLoop
 from mcpwatch.daemon.recorder import Recorder
@@ -46,7 +47,7 @@ class Dependencies:
     shard: Shard = Shard()
     clock: Clock = field(default_factory=Clock)
     tick: float = 0.4
-    """Real seconds between looks at files, sources, peers and waiting approvals."""
+    """Real seconds between looks at files, sources, peers, logins and waiting approvals."""
 
 
 class Daemon:
@@ -65,6 +66,7 @@ class Daemon:
         self._dependencies = dependencies
         self._membership = Membership(self.fleet, store, self.recorder)
         self._decisions = Decisions(self.fleet, store, self.recorder)
+        self._new_logins = NewLogins(config.logins_folder)
         self._second_opinion = SecondOpinion(dependencies.second_read) if dependencies.second_read else None
         self._watchlist_lock = anyio.Lock()
         """Taken to change the watchlist, and by whatever needs each name to keep its meaning meanwhile."""
@@ -92,6 +94,8 @@ class Daemon:
                     if peer not in self._busy and self._watchlist_is_complete() and peer.is_due(self.fleet):
                         self._busy.add(peer)
                         tasks.start_soon(self._in_background, peer, self._compare)
+                for name in self._new_logins.among(self.fleet.servers.values()):
+                    self.fleet.read_now(name)
                 self.read_loop.wake()
                 await anyio.sleep(self._dependencies.tick)
 

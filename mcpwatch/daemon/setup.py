@@ -32,8 +32,8 @@ class Setup:
 
 async def prepare(config: Config, previous: Setup, store: Store, network: Network, clock: Clock) -> Setup:
     """Raises if `config` cannot be used. It writes nothing, and unchanged sources and peers carry over."""
-    if (config.database, config.listen) != (previous.config.database, previous.config.listen):
-        raise UserError(f"{config.path}: a change of `database` or `listen` needs a restart")
+    if any(getattr(config, key) != getattr(previous.config, key) for key in ("database", "listen", "logins")):
+        raise UserError(f"{config.path}: a change of `logins`, `database` or `listen` needs a restart")
     if config.pins and not config.pins.exists():
         if previous.pins:
             raise UserError(f"{config.pins}: the pins file is missing. Put it back, or remove `pins` to do without")

@@ -69,7 +69,7 @@ class ServerSeries:
                 statuses.append(status)
                 healths.append(watched.health)
                 drifts.append(watched.drift)
-                if unusual or status.page_on_drift or status.page_when_down or server.checks:
+                if unusual or status.page_on_drift or status.page_when_down or server.checks or server.access.login:
                     rare.append(_Rare(server, status, watched.record()))
         return itertools.chain(_chunks(_Columns(labels, statuses, healths, drifts)), _rare_chunks(rare, fleet.now()))
 
@@ -177,6 +177,11 @@ def _has(problem: Problem) -> Callable[[_Rare, float], _Samples]:
     return lambda each, now: [({}, 1)] if problem in each.status.problems else []
 
 
+def _login_valid(each: _Rare, now: float) -> _Samples:
+    tried = each.server.access.login and each.status.state in _UP
+    return [({}, int(Problem.LOGIN_REQUIRED not in each.status.problems))] if tried else []
+
+
 def _findings(each: _Rare, now: float) -> _Samples:
     found = findings_of(each.record) if Problem.FINDING in each.status.problems else ()
     counts = Counter((finding.kind, finding.level) for finding in found)
@@ -197,6 +202,7 @@ _RARE_FAMILIES = {
     "release_overdue": ("1 for a day after a release failed to finish in its time.", _has(Problem.RELEASE_OVERDUE)),
     "flapping": ("1 while the server fails often, and keeps coming back.", _has(Problem.FLAPPING)),
     "slow": ("1 while its reads come near the timeout.", _has(Problem.SLOW)),
+    "login_valid": ("For a server with login: 0 while a person must log in.", _login_valid),
     "findings": ("What is wrong with its current surface by itself.", _findings),
     "check_up": ("1 if the latest call of a check passed.", _of_checks(lambda check: int(check.failure is None))),
     "check_duration_seconds": ("Time that this call took.", _of_checks(lambda check: round(check.seconds, 4))),

@@ -43,6 +43,7 @@ from mcpwatch.model.parts import (
 )
 from mcpwatch.model.reading import (
     Capture,
+    Challenge,
     CheckResult,
     Exchange,
     Failure,
@@ -85,6 +86,7 @@ from mcpwatch.model.server import (
     EndpointId,
     IgnoreRule,
     Limits,
+    Login,
     OAuth2,
     Pairs,
     Policy,

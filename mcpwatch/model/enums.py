@@ -12,6 +12,7 @@ class Reason(StrEnum):
     TIMEOUT = "timeout"
     REDIRECT = "redirect"
     AUTH = "auth"
+    LOGIN_REQUIRED = "login_required"
     PAYMENT_REQUIRED = "payment_required"
     RATE_LIMITED = "rate_limited"
     HTTP_4XX = "http_4xx"
@@ -157,6 +158,7 @@ class Problem(StrEnum):
     SLOW = "slow"
     MIXED = "mixed"
     RELEASE_OVERDUE = "release_overdue"
+    LOGIN_REQUIRED = "login_required"
 
 
 class ServerMetrics(StrEnum):

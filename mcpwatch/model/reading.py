@@ -113,6 +113,20 @@ class CheckResult(NamedTuple):
     """False for a check whose first call was under way when mcpwatch stopped."""
 
 
+class Challenge(NamedTuple):
+    """What a server asked for when it refused a request with 401 or 403."""
+
+    status: int
+    bearer: bool = False
+    error: str | None = None
+    scopes: tuple[str, ...] = ()
+    metadata_url: str | None = None
+
+    @property
+    def lacks_scope(self) -> bool:
+        return self.error == "insufficient_scope"
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     """The result of one read."""
@@ -121,3 +135,7 @@ class Reading:
     duration: float = 0.0
     tls_expiry: float | None = None
     checks: tuple[CheckResult, ...] = ()
+    challenge: Challenge | None = field(default=None, repr=False)
+    """The latest one. It is not masked."""
+    lost_to_discovery: bool = False
+    """A process ended during discovery, and the read then ran out of time."""

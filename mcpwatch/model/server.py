@@ -89,28 +89,57 @@ class Tls:
     key_file: str | None = None
     insecure_skip_verify: bool = False
     keep_system_roots: bool = False
+    server_name: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class OAuth2:
+    """The client credentials grant."""
+
     client_id: str
     client_secret: str | None = field(default=None, repr=False)
     client_secret_file: str | None = None
     token_url: str | None = field(default=None, repr=False)
     issuer: str | None = None
-    scopes: tuple[str, ...] = ()
+    scopes: tuple[str, ...] | None = None
+    """None leaves them to the server's metadata."""
     endpoint_params: Pairs = field(default=(), repr=False)
+    resource: str | None = None
+    """None leaves it to the server's metadata. An empty one is not sent."""
+    private_key_file: str | None = None
+    private_key_id: str | None = None
+    tls: Tls | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    """How a person logs in for mcpwatch. `scopes` and `resource` are as in `OAuth2`."""
+
+    client_id: str | None = None
+    client_secret: str | None = field(default=None, repr=False)
+    client_secret_file: str | None = None
+    client_metadata_url: str | None = None
+    issuer: str | None = None
+    scopes: tuple[str, ...] | None = None
+    resource: str | None = None
+    redirect_host: str = "127.0.0.1"
+    redirect_port: int = 0
+    tls: Tls | None = None
+    required: bool = True
+    """False where many servers share the setting. One that lets us in without a login is then read without."""
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """What it takes to be let in over HTTP."""
+    """What it takes to be let in over HTTP. A command has only the proxy."""
 
     headers: Pairs = field(default=(), repr=False)
     bearer_token_file: str | None = None
     oauth2: OAuth2 | None = None
     tls: Tls = Tls()
     proxy_url: str | None = field(default=None, repr=False)
+    no_proxy: tuple[str, ...] = ()
+    login: Login | None = None
 
 
 @dataclass(frozen=True, slots=True)

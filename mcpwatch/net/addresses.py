@@ -52,6 +52,8 @@ class AddressGuard:
         self._resolver = resolver
         self._permitted = permitted
         self._known: dict[str, list[str]] = {}
+        self.unanswered: list[str] = []
+        """The names whose look-up was still under way when a deadline fell."""
 
     async def addresses(self, host: str) -> list[str]:
         if host not in self._known:
@@ -69,6 +71,9 @@ class AddressGuard:
             return [str(ipaddress.ip_address(host))]
         try:
             found = await self._resolver(host)
+        except asyncio.CancelledError:
+            self.unanswered.append(host)
+            raise
         except (OSError, UnicodeError) as error:
             raise ReadError(Reason.DNS, f"cannot resolve {host}: {getattr(error, 'strerror', None) or error}") from None
         if not found:

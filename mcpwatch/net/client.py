@@ -6,24 +6,25 @@ import os
 import re
 import ssl
 import time
-import zlib
-from collections.abc import AsyncIterator, Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
 import anyio
 import httpx
 
 from mcpwatch import __version__
-from mcpwatch.model import Access, ReadError, Reason
+from mcpwatch.model import Access, ReadError, Reason, Tls
 from mcpwatch.net.addresses import AddressGuard, Resolver, is_public, system_resolver
-from mcpwatch.net.proxy import ProxyTransport
+from mcpwatch.net.codings import Decoder, decoded, decoders_for
+from mcpwatch.net.proxy import ProxyTransport, proxy_for
 from mcpwatch.net.tls import TlsContexts
 from mcpwatch.net.transport import DirectTransport, origin_of
 
 Url = httpx.URL
-_SLICE = 64 * 1024
 _FOREIGN_ERRORS = (OSError, httpx.HTTPError)
+_WRONG_NAME = (62, 64)
+"""OpenSSL's codes for a certificate of another host name or address."""
 
 
 @dataclass
@@ -81,14 +82,11 @@ class Response:
         self._stream = cast(httpx.AsyncByteStream, response.stream)
         self._chunks: AsyncIterator[bytes] = aiter(self._stream)
         self._budget = budget
-        self._pending = b""
+        self._decoders: list[Decoder] | None = None
+        self._pieces: Iterator[bytes] = iter(())
         self.url = url
         self.status = response.status_code
         self.headers = response.headers
-        self._encoding = self.headers.get("content-encoding", "").strip().lower()
-        self._inflater = (
-            zlib.decompressobj(32 + zlib.MAX_WBITS) if self._encoding in ("gzip", "x-gzip", "deflate") else None
-        )
 
     async def __aenter__(self) -> Self:
         return self
@@ -111,7 +109,7 @@ class Response:
 
     @property
     def is_event_stream(self) -> bool:
-        return str(self.headers.get("content-type")).lower().startswith("text/event-stream")
+        return "text/event-stream" in str(self.headers.get("content-type")).lower()
 
     @property
     def retry_after(self) -> float | None:
@@ -128,38 +126,21 @@ class Response:
 
     async def chunk(self) -> bytes:
         """The next decoded bytes, a bounded number at a time; none at the end."""
-        # Some servers put a character set in Content-Encoding. Any value but a compression is ignored.
-        if not self._inflater and re.search(r"\b(br|zstd|compress|gzip|deflate)\b", self._encoding):
-            raise ReadError(
-                Reason.PROTOCOL, f"the answer has the Content-Encoding {self._encoding!r}; we accept one gzip"
-            )
+        if self._decoders is None:
+            self._decoders = decoders_for(self.headers.get("content-encoding", ""))
         while True:
-            if self._pending:
+            for piece in self._pieces:
                 await asyncio.sleep(0)  # A fast sender must not keep the loop to itself.
-            else:
-                try:
-                    self._pending = await anext(self._chunks)
-                except StopAsyncIteration:
-                    return b""
-                except _FOREIGN_ERRORS as error:
-                    raise _translate(error, self.url) from None
-            if data := self._decode():
-                return data
-
-    def _decode(self) -> bytes:
-        before = len(self._pending)
-        if self._inflater is None:
-            data, self._pending = self._pending[:_SLICE], self._pending[_SLICE:]
-        else:
-            if self._inflater.eof:
-                self._inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
+                if piece:
+                    return piece
             try:
-                data = self._inflater.decompress(self._pending, _SLICE)
-            except zlib.error as error:
-                raise ReadError(Reason.PROTOCOL, f"the compressed answer is damaged: {error}") from None
-            self._pending = self._inflater.unused_data if self._inflater.eof else self._inflater.unconsumed_tail
-        self._budget.spend(max(len(data), before - len(self._pending)))
-        return data
+                self._pieces = decoded(await anext(self._chunks), self._decoders, self._budget.spend)
+            except StopAsyncIteration:
+                return b""
+            except _FOREIGN_ERRORS as error:
+                raise _translate(error, self.url) from None
+            if piece := next(self._pieces, b""):
+                return piece
 
     async def read(self, at_most: int | None = None) -> bytes:
         body = bytearray()
@@ -172,29 +153,50 @@ class Client:
     """The connections of one read. It follows no redirect, keeps no cookie and ignores proxy variables."""
 
     def __init__(self, network: Network, access: Access, *, allow_private: bool = True, max_bytes: int) -> None:
+        self._network = network
+        self._access = access
         self._headers = {"user-agent": network.user_agent, "accept-encoding": "gzip"}
         self._budget = ByteBudget(max_bytes)
         self.guard = network.guard(allow_private)
-        self._check_names = bool(access.proxy_url) and not allow_private
-        self._transport = (
-            ProxyTransport(access.proxy_url, network.contexts.get(access.tls))
-            if access.proxy_url
-            else DirectTransport(self.guard, lambda: network.contexts.get(access.tls))
-        )
+        self._guarded = not allow_private
+        self._proxy_may_resolve = False
+        self._tls = access.tls
+        self._direct = DirectTransport(self.guard, lambda: network.contexts.get(self._tls))
+        self._proxied = ProxyTransport(access.proxy_url, network.contexts.get(access.tls)) if access.proxy_url else None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with anyio.move_on_after(2, shield=True):
-            await self._transport.aclose()
+        await self._direct.aclose()
+        if self._proxied:
+            with anyio.move_on_after(2, shield=True):
+                await self._proxied.aclose()
+
+    def beside(self, tls: Tls, *, allow_private: bool, max_bytes: int) -> "Client":
+        """For another party to this read, such as an issuer: the same proxy, and connections of its own."""
+        other = Client(self._network, replace(self._access, tls=tls), allow_private=allow_private, max_bytes=max_bytes)
+        other.guard.unanswered = self.guard.unanswered
+        other._proxy_may_resolve = True  # Behind a proxy, names from outside often have no address here.
+        return other
 
     def refill_budget(self) -> None:
         self._budget.refill()
 
     @property
+    def tls(self) -> Tls:
+        return self._access.tls
+
+    @property
     def tls_expiry(self) -> float | None:
-        return self._transport.tls_expiry
+        return self._direct.tls_expiry or (self._proxied.tls_expiry if self._proxied else None)
+
+    async def is_private(self, url: Url) -> bool:
+        """Whether the host is known to have no public address."""
+        try:
+            return not any(map(self._network.is_public, await self.guard.addresses(url.raw_host.decode())))
+        except ReadError:
+            return False
 
     async def send(
         self, method: str, url: Url, headers: Mapping[str, str], body: bytes | None = None, *, once: bool = False
@@ -203,17 +205,33 @@ class Client:
 
         With `once`, the request is never repeated.
         """
-        if self._check_names:
-            await self.guard.addresses(url.raw_host.decode())
-        request = httpx.Request(
-            method, url, headers={**self._headers, **headers}, content=body, extensions={"once": once}
-        )
+        proxied = self._proxied if proxy_for(self._access, url) else None
+        if proxied and self._guarded:
+            try:
+                await self.guard.addresses(url.raw_host.decode())
+            except ReadError as error:
+                if not (error.reason is Reason.DNS and self._proxy_may_resolve):
+                    raise
+        encoded = httpx.Headers({**self._headers, **headers}, encoding="utf-8")
+        request = httpx.Request(method, url, headers=encoded, content=body, extensions={"once": once})
         try:
-            return Response(await self._transport.handle_async_request(request), url, self._budget)
+            return Response(await (proxied or self._direct).handle_async_request(request), url, self._budget)
         except _FOREIGN_ERRORS as error:
-            raise _translate(error, url) from None
+            if proxied or getattr(error, "verify_code", None) not in _WRONG_NAME or not self._use_name_in(headers):
+                raise _translate(error, url) from None
+        return await self.send(method, url, headers, body, once=once)
 
-    async def get(self, url: Url, headers: Mapping[str, str] | None = None, *, hops: int = 5) -> Response:
+    def _use_name_in(self, headers: Mapping[str, str]) -> bool:
+        """A server reached by address with a Host header has a certificate for that name, as Node expects."""
+        name = re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9.-]*?)\.?(:[0-9]+)?", headers.get("host", ""))
+        if name is None or self._tls.server_name:
+            return False
+        self._tls = replace(self._tls, server_name=name[1])
+        return True
+
+    async def get(
+        self, url: Url, headers: Mapping[str, str] | None = None, *, hops: int = 5, within_origin: bool = False
+    ) -> Response:
         """GET with redirects followed. `headers` go to the first origin only."""
         start = url
         while True:
@@ -223,6 +241,8 @@ class Client:
             try:
                 url = parse_url(response.headers["location"], url)
             except (KeyError, ValueError):
+                return response
+            if within_origin and not same_origin(url, start):
                 return response
             await response.close()
             hops -= 1
@@ -234,7 +254,8 @@ def _translate(error: BaseException, url: Url) -> ReadError:
     cause: BaseException | None = error
     while cause:
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return ReadError(Reason.TLS, f"the certificate of {where} was refused: {cause.verify_message}")
+            fix = " (see tls.server_name)" if cause.verify_code in _WRONG_NAME else ""
+            return ReadError(Reason.TLS, f"the certificate of {where} was refused: {cause.verify_message}{fix}")
         if isinstance(cause, ssl.SSLError):
             return ReadError(Reason.TLS, f"TLS with {where} failed: {getattr(cause, 'reason', None) or cause}")
         cause = cause.__cause__ or cause.__context__

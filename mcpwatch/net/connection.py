@@ -13,15 +13,19 @@ from mcpwatch.model import ReadError, Reason
 _MAX_HEAD_BYTES = 256 * 1024
 _MAX_BUFFERED = 256 * 1024
 
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+_FOLD = re.compile(rb"\r?\n[ \t]+")
+_LENGTH = re.compile(rb"(?im)^content-length:([0-9, \t]+)\r?\n")
+_INTERIM = re.compile(rb"\s*HTTP/\S+ 1")
 
-_LENGTH = re.compile(rb"(?im)^content-length: *([0-9]+) *\r?\n")
 
-
-def _without_repeated_length(data: bytes) -> bytes:
-    """A proxy may add the length that a server has already given, which llhttp refuses even when they agree."""
-    end = data.find(b"\r\n\r\n") + 2
-    lengths = _LENGTH.findall(data, 0, end)
-    return _LENGTH.sub(b"", data, len(lengths) - 1) if len(lengths) > 1 and len(set(lengths)) == 1 else data
+def _tidied(head: bytes) -> bytes:
+    """httpx takes a folded line, and a length that a proxy has given again. llhttp takes neither."""
+    head = _FOLD.sub(b" ", head)
+    lengths = b" ".join(_LENGTH.findall(head)).replace(b",", b" ").split()
+    if len(lengths) < 2 or len(set(lengths)) > 1:
+        return head
+    return _LENGTH.sub(b"", head).rstrip(b"\r\n") + b"\r\ncontent-length: %b\r\n\r\n" % lengths[0]
 
 
 class Connection(asyncio.Protocol):
@@ -34,6 +38,7 @@ class Connection(asyncio.Protocol):
         self._chunks: deque[bytes] = deque()
         self._buffered = 0
         self._since_body = 0
+        self._head = bytearray()
         self._error: Exception | None = None
         self._headers: list[tuple[bytes, bytes]] = []
         self._status = 0
@@ -55,9 +60,14 @@ class Connection(asyncio.Protocol):
         self._parser = httptools.HttpResponseParser(self)
         # Hand-written servers end lines with a bare LF. We forward nothing, so being lenient is safe.
         self._parser.set_dangerous_leniencies(
-            lenient_headers=True, lenient_optional_cr_before_lf=True, lenient_chunked_length=True
+            lenient_headers=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_chunked_length=True,
+            lenient_spaces_after_chunk_size=True,
+            lenient_version=True,
         )
         self._chunks.clear()
+        self._head.clear()
         self._status = self._buffered = self._since_body = 0
         self.complete = self.heard = False
         if not self.closed:
@@ -106,6 +116,21 @@ class Connection(asyncio.Protocol):
             self._transport = None
         self._wake()
 
+    def _whole_heads(self, data: bytes) -> bytes:
+        """Holds a head back until it is whole, so that how its bytes were split makes no difference."""
+        ready, searched = b"", max(len(self._head) - 2, 0)
+        self._head += data
+        while found := _END_OF_HEAD.search(self._head, searched):
+            head, searched = bytes(self._head[: found.end()]), 0
+            del self._head[: found.end()]
+            ready += _tidied(head)
+            if head.strip() and not _INTERIM.match(head):
+                data = ready + self._head
+                self._head.clear()
+                return data
+        # What is plainly not HTTP may never bring an empty line.
+        return ready if b"HTTP/".startswith(self._head[:64].lstrip()[:5]) else ready + self._head
+
     async def _wait(self) -> None:
         self._waiter = asyncio.get_running_loop().create_future()
         await self._waiter
@@ -125,10 +150,8 @@ class Connection(asyncio.Protocol):
             return
         self.heard = True
         self._since_body += len(data)
-        if not self._status:
-            data = _without_repeated_length(data)
         try:
-            self._parser.feed_data(data)
+            self._parser.feed_data(data if self._status else self._whole_heads(data))
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._error = ReadError(Reason.PROTOCOL, f"the answer is not HTTP/1.1: {error}")
         if self._since_body > _MAX_HEAD_BYTES:

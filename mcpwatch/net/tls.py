@@ -18,8 +18,29 @@ class TlsContexts:
         return self._built[tls][1]
 
 
+class _ForOneName(ssl.SSLContext):
+    """Asks for `server_name`, and checks it, whatever the host. httpx has no way to say so through a proxy."""
+
+    server_name = ""
+
+    def wrap_bio(
+        self,
+        incoming: ssl.MemoryBIO,
+        outgoing: ssl.MemoryBIO,
+        server_side: bool = False,
+        server_hostname: str | bytes | None = None,
+        session: ssl.SSLSession | None = None,
+    ) -> ssl.SSLObject:
+        return super().wrap_bio(incoming, outgoing, server_side, self.server_name, session)
+
+
 def _build(tls: Tls) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if tls.server_name:
+        context: ssl.SSLContext = (named := _ForOneName(ssl.PROTOCOL_TLS_CLIENT))
+        named.server_name = tls.server_name
+    else:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Any certificate in `ca_file` ends a chain, root or not.
     context.set_alpn_protocols(["http/1.1"])
     try:
         if tls.insecure_skip_verify:

@@ -7,15 +7,16 @@ handshake, and spends less CPU than httpx's own.
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 import httpx
 
 from mcpwatch.net.addresses import AddressGuard
 from mcpwatch.net.connection import Connection
+from mcpwatch.net.dialing import dial
 from mcpwatch.net.tls import expiry_of
 
 _FINISH_SECONDS = 0.05
-_SECONDS_PER_ADDRESS = 3.0
 
 Origin = tuple[str, bytes, int]
 
@@ -74,37 +75,21 @@ class DirectTransport(httpx.AsyncBaseTransport):
 
     async def _connect(self, origin: Origin) -> Connection:
         addresses = await self._guard.addresses(origin[1].decode())
-        *others, last = sorted(addresses, key=lambda address: address != self._good_address)
-        for address in others:
-            try:
-                async with asyncio.timeout(_SECONDS_PER_ADDRESS):
-                    return await self._connect_to(address, origin)
-            except ssl.SSLError:
-                raise
-            except OSError:
-                continue
-        return await self._connect_to(last, origin)
+        if len(addresses) == 1:
+            return await self._open_on(origin, host=addresses[0], port=origin[2])
+        addresses = sorted(addresses, key=lambda address: address != self._good_address)
+        self._good_address, connection = await dial(addresses, origin[2], lambda sock: self._open_on(origin, sock=sock))
+        return connection
 
-    async def _connect_to(self, address: str, origin: Origin) -> Connection:
-        scheme, host, port = origin
-        connection = Connection()
-        self._open.append(connection)
-        loop = asyncio.get_running_loop()
+    async def _open_on(self, origin: Origin, **where: Any) -> Connection:
+        scheme, host, _ = origin
+        self._open.append(connection := Connection())
         if scheme == "https":
             name = host.decode().rstrip(".")
-            await loop.create_connection(
-                lambda: connection,
-                address,
-                port,
-                ssl=self._context(),
-                server_hostname=name,
-                ssl_handshake_timeout=86400,
-            )
-            if self.tls_expiry is None and connection.tls:
-                self.tls_expiry = expiry_of(connection.tls)
-        else:
-            await loop.create_connection(lambda: connection, address, port)
-        self._good_address = address
+            where |= {"ssl": self._context(), "server_hostname": name, "ssl_handshake_timeout": 86400}
+        await asyncio.get_running_loop().create_connection(lambda: connection, **where)
+        if self.tls_expiry is None and scheme == "https" and connection.tls:
+            self.tls_expiry = expiry_of(connection.tls)
         return connection
 
 

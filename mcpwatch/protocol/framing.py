@@ -40,19 +40,24 @@ class SseEvent:
 
 
 class SseParser:
-    def __init__(self) -> None:
+    def __init__(self, resumed: "SseParser | None" = None) -> None:
         self._lines = Lines()
         self._event = b""
         self._data = bytearray()
-        self.last_id: bytes | None = None
-        self.retry_seconds: float | None = None
+        self.last_id: str = resumed.last_id if resumed else ""
+        """Of the last event that arrived whole. Resuming after one that was cut off would lose it."""
+        self._id = self.last_id
+        self.retry_seconds: float | None = resumed.retry_seconds if resumed else None
 
     def feed(self, chunk: bytes) -> list[SseEvent]:
         return self._parse(self._lines.feed(chunk))
 
     def close(self) -> list[SseEvent]:
         """An event without its closing empty line still counts: if it was cut off, it will not be JSON."""
-        return self._parse([*self._lines.close(), b""])
+        whole = self.last_id, self.retry_seconds
+        events = self._parse([*self._lines.close(), b""])
+        self.last_id, self.retry_seconds = whole
+        return events
 
     def _parse(self, lines: list[bytes]) -> list[SseEvent]:
         events = []
@@ -60,7 +65,7 @@ class SseParser:
             if not line:
                 if self._data.strip():
                     events.append(SseEvent(self._event.decode("utf-8", "replace") or "message", bytes(self._data[:-1])))
-                self._event = b""
+                self._event, self.last_id = b"", self._id
                 self._data.clear()
                 continue
             name, _, value = line.partition(b":")
@@ -69,8 +74,8 @@ class SseParser:
                 self._data += value + b"\n"
             elif name == b"event":
                 self._event = value
-            elif name == b"id":
-                self.last_id = value or None
-            elif name == b"retry" and value.isdigit() and len(value) < 10:
-                self.retry_seconds = int(value) / 1000
+            elif name == b"id" and b"\0" not in value:
+                self._id = value.decode("utf-8", "replace")
+            elif name == b"retry" and value.isdigit():
+                self.retry_seconds = float(value) / 1000
         return events

@@ -4,15 +4,13 @@ from abc import ABC, abstractmethod
 
 import anyio
 
-from mcpwatch.model import Exchange, Json, Limits, ReadError, Reason, Transport
+from mcpwatch.model import Exchange, Json, Limits, Transport
 from mcpwatch.protocol import messages
 from mcpwatch.protocol.messages import Answer
 from mcpwatch.secrets.masking import Masker
 from mcpwatch.text.display import printable, shorten
 
 _MAX_EXCHANGES = 10
-_MAX_STRAY_MESSAGES = 10_000
-_MAX_REPLIES = 100
 _THREAD_ABOVE = 256 * 1024
 
 
@@ -23,6 +21,8 @@ class Transcript:
         self._masker = masker
         self._entries: list[tuple[str, Answer | str]] = []
         self.waiting_for: str | None = None
+        self.unresolved: list[str] = []
+        """The names whose look-up a deadline cut short."""
 
     def add(self, request: str, answer: Answer | str) -> None:
         self.waiting_for = None
@@ -50,8 +50,6 @@ class Channel(ABC):
         self._limits = limits
         self._transcript = transcript
         self._number = 0
-        self._stray = 0
-        self._replies = 0
         self._notified = False
         self.version: str | None = None
         """The negotiated legacy version, which every later request carries."""
@@ -112,12 +110,6 @@ class Channel(ABC):
                 self._notified = False  # This error refuses our notification, which had no id. It answers no request.
             elif messages.answers(message, self._number, shared_stream=shared_stream):
                 return message
-            if (reply := messages.reply_to(message)) and self._replies < _MAX_REPLIES:
-                self._replies += 1
+            if reply := messages.reply_to(message):
                 await self._tell(reply)
-        self._stray += len(parsed) or 1
-        if self._stray > _MAX_STRAY_MESSAGES:
-            raise ReadError(
-                Reason.TOO_LARGE, f"the server sent over {_MAX_STRAY_MESSAGES:,} messages that answer nothing"
-            )
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import anyio
 
@@ -34,7 +35,9 @@ from mcpwatch.protocol.opening import Discover, FallBack, GiveUp, OfferAgain, Tr
 from mcpwatch.protocol.paging import Pager
 from mcpwatch.reader.channel import Channel
 from mcpwatch.reader.parts import PartReader, ReadPart
+from mcpwatch.reader.slow_start import open_process
 from mcpwatch.reader.sse import HttpSse, NoStream
+from mcpwatch.reader.streamable import OlderTransport
 
 _SERVER_INFO = "io.modelcontextprotocol/serverInfo"
 _OUT_OF_TIME = f"{Reason.TIMEOUT}: no complete answer in the time that was left"
@@ -46,18 +49,25 @@ class _SessionLost(ReadError):
     pass
 
 
+class Spares(NamedTuple):
+    """The channels that may take the place of the first."""
+
+    open_sse: Callable[[], HttpSse] | None = None
+    process: Channel | None = None
+
+
 class Conversation:
     """The requests of one read: the opening, any fallback to the legacy era, and the list of each part."""
 
     def __init__(
         self,
         channel: Channel,
-        open_sse: Callable[[], HttpSse] | None,
+        spares: Spares,
         settings: Settings,
         hints: OpeningHints,
         read_auth: ReadPart | None = None,
     ) -> None:
-        """`open_sse` makes the HTTP+SSE channel, where that may be tried. `read_auth` is for a server behind OAuth."""
+        """`read_auth` is for a server behind OAuth."""
         self.channel = channel
         self._read_auth = read_auth
         self._watched = [
@@ -65,7 +75,7 @@ class Conversation:
         ]
         self._why_unread: dict[str, str] = {}
         channel.capabilities = messages.APPS_CAPABILITIES if APPS in self._watched else {}
-        self._open_sse = open_sse
+        self._open_sse, self._spare_process = spares
         self._settings = settings
         self._hints = hints
         self._stdio = channel.transport is Transport.STDIO
@@ -73,6 +83,12 @@ class Conversation:
         self._warm_by = anyio.current_time() + 2 * self._patience
         self._refused: tuple[str, Answer] | None = None
         self._initialize_seconds = 0.0
+        self._initialized: Answer | None = None
+        """The answer to an `initialize` that was sent while discovery went unanswered."""
+        self.process_lost = False
+        """A process ended during discovery."""
+        self.at_deadline: ReadError | None = None
+        """A refusal to report in place of a timeout, while we wait to see whether HTTP+SSE works."""
         self.so_far: Success | None = None
         """Set once the tool list is whole. From then on the read has succeeded, whatever else goes unread."""
         self._fallback: Fallback | None = None
@@ -84,6 +100,25 @@ class Conversation:
         return f"{self._refused[0]}: {self._refused[1].describe()}" if self._refused else None
 
     async def run(self) -> None:
+        try:
+            await self._open()
+        except OlderTransport as evidence:
+            if self._settings.protocol == "auto":
+                self._fallback = self._fallback or Fallback.NOT_JSONRPC
+            elif self._settings.protocol not in ("legacy", *LEGACY_VERSIONS):
+                raise ReadError(
+                    Reason.UNSUPPORTED_VERSION, "the server speaks HTTP+SSE, which has no modern era"
+                ) from None
+            await self._switch_to_sse(evidence)
+            await self._open()
+
+    async def start_over(self) -> None:
+        self._refused, self._modern_list_refused = None, False
+        self._fallback = self._fallback if self.channel.transport is Transport.SSE else None
+        await self.channel.restart()
+        await self.run()
+
+    async def _open(self) -> None:
         pinned = self._settings.protocol
         if pinned == "legacy" or pinned in LEGACY_VERSIONS or self.channel.transport is Transport.SSE:
             await self._legacy(pinned if pinned in LEGACY_VERSIONS else LEGACY_VERSIONS[0])
@@ -94,7 +129,7 @@ class Conversation:
             if pinned != "auto":
                 raise self._not_modern()
             self._fallback = decision.why
-            if decision.fresh_process:
+            if decision.fresh_process and not self._initialized:
                 await self.channel.restart()
             await self._legacy(decision.offer, used_process=self._stdio and not decision.fresh_process)
 
@@ -118,8 +153,7 @@ class Conversation:
                 return None
         retried = False
         while decision is None or isinstance(decision, Discover):
-            patience = self._patience if self._stdio and self._settings.protocol == "auto" else None
-            method, answer = DISCOVER, await self.channel.request(DISCOVER, {}, modern=True, patience=patience)
+            method, answer = DISCOVER, await self._discover()
             decision, retried = opening.after_discover(answer, retried=retried), True
         if isinstance(decision, UseModern):
             about = answer.result
@@ -132,6 +166,19 @@ class Conversation:
             raise refusal(method, answer, decision.reason)
         self._refused = method, answer
         return decision
+
+    async def _discover(self) -> Answer:
+        spare, self._spare_process = self._spare_process, None
+        if spare is None or self._settings.protocol != "auto":
+            return await self.channel.request(DISCOVER, {}, modern=True)
+
+        def on_exit() -> None:
+            self.process_lost = True
+
+        spare.capabilities = self.channel.capabilities
+        opened = await open_process(self.channel, spare, self._settings.timeout, on_exit)
+        self.channel, answer, self._initialized, self._initialize_seconds = opened
+        return answer
 
     async def _modern_after_all(self, refused: Answer) -> None:
         """`initialize` was refused in favour of the modern era: a slow start, or an opening that only looked legacy."""
@@ -159,12 +206,12 @@ class Conversation:
     async def _session(self, offer: str, used_process: bool) -> None:
         retried = False
         while True:
-            started = anyio.current_time()
-            params = messages.initialize_params(offer, self.channel.capabilities)
-            answer = await self.channel.request(
-                INITIALIZE, params, modern=False, patience=self._patience if used_process else None
-            )
-            self._initialize_seconds = anyio.current_time() - started
+            answer, self._initialized = self._initialized, None
+            if answer is None:
+                params = messages.initialize_params(offer, self.channel.capabilities)
+                answer = await self.channel.request(
+                    INITIALIZE, params, modern=False, patience=self._patience if used_process else None
+                )
             if used_process and (answer.silent or answer.exited):
                 used_process = False
                 await self.channel.restart()
@@ -181,7 +228,7 @@ class Conversation:
                     if not self._stdio:
                         await self.channel.restart()
                 case TrySse():
-                    await self._switch_to_sse(answer)
+                    await self._switch_to_sse(refusal(INITIALIZE, answer))
                 case GiveUp(reason):
                     raise refusal(INITIALIZE, answer, reason)
         self.channel.version = version
@@ -194,19 +241,16 @@ class Conversation:
                 raise
         return await self._read(Era.LEGACY, version, answer.result, None)
 
-    async def _switch_to_sse(self, refused: Answer) -> None:
-        open_sse, self._open_sse = self._open_sse, None
-        if open_sse:
-            channel = open_sse()
-            try:
-                # A Streamable HTTP server may also answer a GET with a stream, and then stay silent on it.
-                with anyio.move_on_after(self._patience):
-                    await channel.open()
-                    self.channel, channel.capabilities = channel, self.channel.capabilities
-                    return
-            except NoStream:
-                pass
-        raise refusal(INITIALIZE, refused)
+    async def _switch_to_sse(self, otherwise: ReadError) -> None:
+        if self._open_sse is None or self.channel.transport is Transport.SSE:
+            raise otherwise
+        # A Streamable HTTP server may also answer a GET with a stream, and then stay silent on it.
+        channel, self.at_deadline = self._open_sse(), otherwise
+        try:
+            await channel.open()
+        except NoStream:
+            raise otherwise from None
+        self.channel, channel.capabilities, self.at_deadline = channel, self.channel.capabilities, None
 
     # Both eras.
 

@@ -22,6 +22,7 @@ from mcpwatch.protocol.paging import Pager
 from mcpwatch.reader.channel import Channel, Transcript
 from mcpwatch.reader.reader import Link, Reader
 from mcpwatch.reader.sse import NoStream
+from mcpwatch.reader.streamable import OlderTransport
 from mcpwatch.secrets.masking import Masker
 
 
@@ -99,13 +100,15 @@ class _Trials:
         async with self._fresh(version, self._timeout) as link:
             if link:
                 started, channel = time.monotonic(), link.channel
-                answer = await _initialize(channel, version)
-                if link.open_sse and isinstance(
-                    opening.after_initialize(answer, version, retried=True), opening.TrySse
-                ):
+                try:
+                    answer = await _initialize(channel, version)
+                    older = isinstance(opening.after_initialize(answer, version, retried=True), opening.TrySse)
+                except OlderTransport as evidence:
+                    answer, older = Answer(text=evidence.detail), True
+                if link.spares.open_sse and older:
                     self._note(Reply.REJECTED, None, answer, started)
                     with contextlib.suppress(NoStream), anyio.move_on_after(self._timeout / 3):
-                        answer = await _initialize(open_sse := link.open_sse(), version)
+                        answer = await _initialize(open_sse := link.spares.open_sse(), version)
                         channel = open_sse
                         self._server = replace(
                             self._server, target=replace(self._server.target, transport=Transport.SSE)

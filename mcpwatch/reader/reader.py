@@ -1,17 +1,17 @@
 """One read: its deadline, its clean-up, and the masking of whatever comes out."""
 
 import contextlib
-import functools
 import logging
 import math
 import time
 import traceback
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import anyio
 
-from mcpwatch.auth import Credentials, ResourceMetadata, Tokens
+from mcpwatch.auth import Credentials, Keyring, Logins, advice
 from mcpwatch.model import (
     CheckResult,
     Failure,
@@ -22,44 +22,46 @@ from mcpwatch.model import (
     Server,
     Success,
     Surface,
+    Target,
     Transport,
 )
-from mcpwatch.net import Client, Network, Robots, Url, parse_url
+from mcpwatch.net import Client, Network, Robots, Url, parse_url, proxy_variables
 from mcpwatch.protocol.resources import with_bounded_texts
 from mcpwatch.reader.channel import Channel, Transcript
 from mcpwatch.reader.checks import Calls, Checker
-from mcpwatch.reader.conversation import Conversation
-from mcpwatch.reader.parts import ReadPart
+from mcpwatch.reader.conversation import Conversation, Spares
 from mcpwatch.reader.requester import Requester
 from mcpwatch.reader.sse import HttpSse
 from mcpwatch.reader.stdio import Stdio
 from mcpwatch.reader.streamable import StreamableHttp
 from mcpwatch.secrets.masking import Masker
+from mcpwatch.text.fingerprint import fingerprint
 
 log = logging.getLogger(__name__)
 
 _CLEAN_UP_SECONDS = 2.0
 _FIRST_CONTACT = OpeningHints()
+_MAY_BE_THE_TOKEN = (Reason.AUTH, Reason.INCOMPLETE, Reason.PROTOCOL, Reason.HTTP_4XX, Reason.UNSUPPORTED_VERSION)
 
 
 @dataclass
 class Link:
-    """An open channel to a server, and how to open HTTP+SSE in its place if that may be tried."""
+    """An open channel to a server, and how to open others beside it."""
 
     channel: Channel
     refill_budget: Callable[[], None]
-    open_sse: Callable[[], HttpSse] | None = None
+    spares: Spares
     client: Client | None = None
+    requester: Requester | None = None
 
 
 class Reader:
     """Reads servers. It keeps only what reads share, such as robots.txt files and OAuth2 tokens."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, logins: Path | None = None) -> None:
         self.network = network
         self.robots = Robots()
-        self._tokens: Tokens = {}
-        self._metadata = ResourceMetadata()
+        self.keyring = Keyring(Logins(logins)) if logins else Keyring()
         self._checker = Checker()
 
     async def read(self, server: Server, hints: OpeningHints = _FIRST_CONTACT, calls: Calls | None = None) -> Reading:
@@ -70,27 +72,28 @@ class Reader:
         started = time.monotonic()
         masker = Masker(server.secrets, server.private)
         transcript = Transcript(masker)
-        conversation = link = ended = None
-        error = ReadError(Reason.TIMEOUT, f"no complete answer within {server.settings.timeout:g}s")
+        conversation = link = ended = error = credentials = None
         checks: tuple[CheckResult, ...] = ()
         try:
             with anyio.move_on_after(server.settings.timeout) as whole:
                 async with self.connect(server, masker, transcript) as link:
-                    conversation = Conversation(
-                        link.channel, link.open_sse, server.settings, hints, self._auth_of(server, link)
-                    )
+                    if link.requester:
+                        credentials = link.requester.credentials
+                        await credentials.headers()
+                    read_auth = credentials.read_metadata if credentials and credentials.uses_oauth else None
+                    conversation = Conversation(link.channel, link.spares, server.settings, hints, read_auth)
                     # Each check has a deadline of its own.
                     deadline, whole.deadline = whole.deadline, math.inf if calls else whole.deadline
                     try:
                         with anyio.CancelScope(deadline=deadline):
-                            await conversation.run()
+                            await _converse(conversation, link.requester)
                     except ReadError as raised:
                         if not conversation.so_far or raised.reason is Reason.TOO_LARGE:
                             raise
                     finally:
                         ended = time.monotonic()
                     if calls and conversation.so_far:
-                        read = _masked(conversation.so_far, server, masker, transcript)
+                        read = _masked(conversation.so_far, server, masker, transcript, credentials)
                         checks = await self._checker.run(
                             conversation.channel, read, calls, server.settings.timeout, transcript, link.refill_budget
                         )
@@ -99,33 +102,43 @@ class Reader:
         except Exception as raised:
             error = ReadError(Reason.INTERNAL, f"a bug in mcpwatch: {type(raised).__name__}: {raised}")
             log.error("%s: %s", server.name, masker.text(traceback.format_exc()))
+        challenge = credentials.challenge if credentials else None
+        if credentials and credentials.login and challenge:
+            await credentials.login.note(challenge)
         outcome: Success | Failure
-        if conversation and conversation.so_far and error.reason not in (Reason.TOO_LARGE, Reason.INTERNAL):
-            outcome = _masked(conversation.so_far, server, masker, transcript)
+        if conversation and conversation.so_far and not (error and error.reason in (Reason.TOO_LARGE, Reason.INTERNAL)):
+            outcome = _masked(conversation.so_far, server, masker, transcript, credentials)
         else:
-            outcome = _failure(error, transcript, conversation.first_refusal if conversation else None)
+            outcome = _failure(error or _at_deadline(server, transcript, conversation), transcript, conversation)
+            outcome = replace(
+                outcome, detail=outcome.detail + advice(server.name, server.access, outcome.reason, challenge)
+            )
         expiry = link.client.tls_expiry if link and link.client else None
-        return Reading(outcome, (ended or time.monotonic()) - started, expiry, checks)
-
-    def _auth_of(self, server: Server, link: Link) -> ReadPart | None:
-        if link.client is None or server.access.oauth2 is None:
-            return None
-        return functools.partial(self._metadata.read, link.client, parse_url(server.target.url or ""))
+        lost = bool(conversation and conversation.process_lost and not conversation.so_far and not error)
+        return Reading(outcome, (ended or time.monotonic()) - started, expiry, checks, challenge, lost)
 
     @contextlib.asynccontextmanager
     async def connect(self, server: Server, masker: Masker, transcript: Transcript) -> AsyncIterator[Link]:
         """On the way out, also after a deadline, sessions are deleted and processes ended."""
         settings = server.settings
         if server.target.url is None:
-            stdio = Stdio(server.target, settings.limits, transcript, masker)
+            target = _with_proxy(server)
+            stdio, spare = (Stdio(target, settings.limits, transcript, masker) for _ in range(2))
+
+            def refill_budgets() -> None:
+                stdio.refill_budget()
+                spare.refill_budget()
+
             try:
-                yield Link(stdio, stdio.refill_budget)
+                yield Link(stdio, refill_budgets, Spares(process=spare))
             finally:
                 await stdio.close()
+                await spare.close()
             return
         async with Client(
             self.network, server.access, allow_private=settings.allow_private, max_bytes=settings.limits.max_bytes
         ) as client:
+            transcript.unresolved = client.guard.unanswered
             requester = await self.requester(server, client, masker)
 
             def open_sse() -> HttpSse:
@@ -134,7 +147,9 @@ class Reader:
             chosen = server.target.transport
             channel = open_sse() if chosen is Transport.SSE else StreamableHttp(requester, settings.limits, transcript)
             try:
-                yield Link(channel, client.refill_budget, open_sse if chosen is None else None, client)
+                yield Link(
+                    channel, client.refill_budget, Spares(open_sse if chosen is None else None), client, requester
+                )
             finally:
                 with anyio.move_on_after(min(_CLEAN_UP_SECONDS, settings.timeout / 2), shield=True):
                     await channel.close()
@@ -151,12 +166,38 @@ class Reader:
 
         if server.settings.robots:
             await permit(url)
-        credentials = Credentials(server.access, url, client, masker, self._tokens)
+        credentials = Credentials(server.access, url, client, masker, self.keyring, server.name)
         return Requester(url, client, credentials, masker, permit if server.settings.robots else None)
 
 
-def _masked(success: Success, server: Server, masker: Masker, transcript: Transcript) -> Success:
+async def _converse(conversation: Conversation, requester: Requester | None) -> None:
+    """A new token starts the conversation over, or a server of both eras would seem to have left the modern one."""
+    if requester is None:
+        return await conversation.run()
+    credentials = requester.credentials
+    # A server may refuse one part to any token, and every refresh of a login is a small risk.
+    requester.renews = lambda: conversation.so_far is not None and credentials.login is None
+    try:
+        await conversation.run()
+    except ReadError as error:
+        refused = credentials.challenge and error.reason in _MAY_BE_THE_TOKEN and not conversation.so_far
+        if not (refused and await credentials.renew()):
+            raise
+        await conversation.start_over()
+
+
+def _with_proxy(server: Server) -> Target:
+    """A variable that the entry sets itself stands, in either case."""
+    own = {name.lower() for name, _ in server.target.env}
+    added = tuple(pair for pair in proxy_variables(server.access) if pair[0].lower() not in own)
+    return replace(server.target, env=added + server.target.env)
+
+
+def _masked(
+    success: Success, server: Server, masker: Masker, transcript: Transcript, credentials: Credentials | None
+) -> Success:
     """A server may echo our credentials anywhere."""
+    login = credentials and credentials.login and credentials.login.fingerprint
     read, capture = success.surface, success.capture
     parts = read.known_parts()
     names = {"name": (capture.first_page, capture.late)}
@@ -168,7 +209,7 @@ def _masked(success: Success, server: Server, masker: Masker, transcript: Transc
         unread_why=tuple(transcript.safe(why, 200) for why in capture.unread_why),
         globs=masker.definitions(capture.globs).value,
         launch=server.launch,
-        credentials=server.credentials,
+        credentials=fingerprint(server.credentials, login) if login else server.credentials,
         protocol_version=masker.definitions(capture.protocol_version).value,
         server_version=capture.server_version and transcript.safe(capture.server_version, 64),
     )
@@ -177,10 +218,19 @@ def _masked(success: Success, server: Server, masker: Masker, transcript: Transc
     return replace(success, surface=surface, capture=capture, spellings=spellings)
 
 
-def _failure(error: ReadError, transcript: Transcript, first_refusal: str | None) -> Failure:
+def _at_deadline(server: Server, transcript: Transcript, conversation: Conversation | None) -> ReadError:
+    within = f"within {server.settings.timeout:g}s"
+    if transcript.unresolved:
+        return ReadError(Reason.DNS, f"cannot resolve {transcript.unresolved[-1]}: no answer {within}")
+    waiting = f", waiting for {transcript.waiting_for}" if transcript.waiting_for else ""
+    return (conversation and conversation.at_deadline) or ReadError(
+        Reason.TIMEOUT, f"no complete answer {within}{waiting}"
+    )
+
+
+def _failure(error: ReadError, transcript: Transcript, conversation: Conversation | None) -> Failure:
     detail = transcript.safe(error.detail, 500)
-    if error.reason is Reason.TIMEOUT and transcript.waiting_for:
-        detail += f", waiting for {transcript.waiting_for}"
+    first_refusal = conversation.first_refusal if conversation and error.reason is not Reason.LOGIN_REQUIRED else None
     # A process that exits twice with the same words needs quoting once.
     if first_refusal and first_refusal.partition(": ")[2] != error.detail.partition(": ")[2]:
         detail += f" (before that, {transcript.safe(first_refusal, 300)})"

@@ -9,8 +9,9 @@ from mcpwatch.model import ReadError, Reason
 from mcpwatch.net import Client, Response, Url, parse_url, same_origin
 from mcpwatch.secrets.masking import Masker
 
-_MAX_HOPS = 3
-_MAX_COOKIES = 20
+_MAX_HOPS = 20
+_MAX_COOKIES = 180
+"""Both as in browsers."""
 _MAX_ERROR_BODY = 64 * 1024
 _ERROR_BODY_SECONDS = 2.0
 
@@ -32,6 +33,8 @@ class Requester:
         self.credentials = credentials
         self._permit = permit
         self._cookies: dict[str, str] = {}
+        self.renews: Callable[[], bool] = lambda: False
+        """Whether a refusal is now worth another token. Many servers refuse the modern opening whatever the token."""
 
     async def send(
         self,
@@ -53,6 +56,8 @@ class Requester:
             self._keep_cookies(response)
             if seen:
                 seen(response)
+            if refused := response.status in (401, 403) and method != "DELETE":
+                self.credentials.refused(response)
             if once:
                 return response
             if 300 <= response.status < 400:
@@ -62,7 +67,7 @@ class Requester:
                 if self._permit:
                     await self._permit(target)
                 self.url = self.url if url else target
-            elif response.status in (401, 403) and method != "DELETE" and await self.credentials.renew():
+            elif refused and self.renews() and await self.credentials.renew():
                 await response.close()
             else:
                 return response

@@ -7,7 +7,7 @@ from dataclasses import asdict
 import anyio
 
 from mcpwatch.model import ReadError, Server
-from mcpwatch.net import Client
+from mcpwatch.net import Client, proxy_for
 from mcpwatch.reader.process import Process
 from mcpwatch.reader.reader import Reader
 from mcpwatch.secrets.masking import Masker
@@ -45,12 +45,13 @@ async def _job(reader: Reader, server: Server) -> dict[str, object]:
         reader.network, access, allow_private=settings.allow_private, max_bytes=settings.limits.max_bytes
     ) as client:
         requester = await reader.requester(server, client, Masker())
-        unchecked = access.proxy_url and settings.allow_private
+        proxy = proxy_for(access, requester.url)
+        unchecked = proxy and settings.allow_private
         addresses = [] if unchecked else await client.guard.addresses(requester.url.raw_host.decode())
         return {
             "url": str(requester.url.copy_with(userinfo=b"")),
-            "addresses": [] if access.proxy_url else addresses,
-            "proxy": access.proxy_url,
+            "addresses": [] if proxy else addresses,
+            "proxy": proxy,
             "headers": {"user-agent": reader.network.user_agent, **await requester.credentials.headers()},
             "tls": asdict(access.tls),
             "robots": reader.robots.rules_at(requester.url) if settings.robots else "",

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import Iterator
 
 import anyio
@@ -17,7 +18,9 @@ from mcpwatch.reader.requester import Requester, error_body
 from mcpwatch.text import jsontext
 
 POST_HEADERS = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-_MAX_RESUMPTIONS = 20
+_SHORTEST_PAUSE, _USUAL_PAUSE = 0.01, 0.1
+_LONGEST_PAUSE = 2.0
+_NOT_FOR_HEADERS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _MAX_SESSIONS = 8
 _EXCERPT = 4096
 _GRACE_SECONDS = 2.0
@@ -33,6 +36,10 @@ def _outlasting_shutdown() -> Iterator[None]:
             yield
         finally:
             timer.cancel()
+
+
+class OlderTransport(ReadError):
+    """The answer is a stream that names an endpoint, which only HTTP+SSE does."""
 
 
 class StreamableHttp(Channel):
@@ -101,33 +108,33 @@ class StreamableHttp(Channel):
                     raise ReadError(Reason.PROTOCOL, "the session id has characters that a header may not carry")
                 self._session = session
             answer = await self._answer(response, events, resumable=not modern)
-        for _ in range(_MAX_RESUMPTIONS):
-            if modern or answer.message or not answer.accepted or not events.last_id:
-                break
-            answer, events = await self._resume(events)
-        return answer
+        if modern or answer.message or not answer.accepted or not events.last_id:
+            return answer
+        return await self._resume(events)
 
-    async def _resume(self, ended: SseParser) -> tuple[Answer, SseParser]:
-        """A legacy server that has sent an event id may hang up, and hand over the response on a GET."""
-        last_id = (ended.last_id or b"").decode("latin-1")
-        if not (last_id.isascii() and last_id.isprintable()):
-            raise ReadError(Reason.PROTOCOL, "the stream ended early, with an event id that a header may not carry")
-        await anyio.sleep(0.1 if ended.retry_seconds is None else ended.retry_seconds)
-        events = SseParser()
-        events.last_id, events.retry_seconds = ended.last_id, ended.retry_seconds
-        headers = {"accept": "text/event-stream", "last-event-id": last_id, **self._legacy_headers()}
-        async with await self._requester.send("GET", headers) as response:
-            return await self._answer(response, events, resumable=True), events
+    async def _resume(self, events: SseParser) -> Answer:
+        """A legacy server that has sent an event id may hang up, as often as it likes, and go on after a GET."""
+        pause = 0.0
+        while True:
+            if _NOT_FOR_HEADERS.search(events.last_id):
+                raise ReadError(Reason.PROTOCOL, "the stream ended early, with an event id that a header may not carry")
+            await anyio.sleep(max(_USUAL_PAUSE if events.retry_seconds is None else events.retry_seconds, pause))
+            before, events = events.last_id, SseParser(events)
+            headers = {"accept": "text/event-stream", "last-event-id": before.strip(" \t"), **self._legacy_headers()}
+            try:
+                async with await self._requester.send("GET", headers) as response:
+                    answer = await self._answer(response, events, resumable=True)
+                    if answer.message or not (response.status == 200 and response.is_event_stream and events.last_id):
+                        return answer
+            except ReadError as error:
+                if error.reason is not Reason.CONNECT:
+                    raise
+            pause = min(max(pause * 1.2, _SHORTEST_PAUSE), _LONGEST_PAUSE) if events.last_id == before else 0.0
 
     async def _answer(self, response: Response, events: SseParser, *, resumable: bool) -> Answer:
         start = await response.chunk() if response.ok else await error_body(response)
-        while (
-            response.ok
-            and len(start) < _EXCERPT
-            and not start.strip(b"\xef\xbb\xbf \t\r\n")
-            and (more := await response.chunk())
-        ):
-            start += more
+        while response.ok and not start.strip(b"\xef\xbb\xbf \t\r\n") and (more := await response.chunk()):
+            start = start[-_EXCERPT:] + more
         message = None
         # The body tells JSON from an event stream more reliably than Content-Type does.
         if looks_like_json(start):
@@ -153,6 +160,8 @@ class StreamableHttp(Channel):
 
     async def _first_response(self, events: list[SseEvent]) -> Json:
         for event in events:
+            if event.event == "endpoint" and self.version is None:
+                raise OlderTransport(Reason.PROTOCOL, "the server speaks HTTP+SSE. Set `transport` to sse or auto")
             if message := await self._response_in(event.data, shared_stream=False):
                 return message
         return None

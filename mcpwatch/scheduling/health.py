@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from mcpwatch.model import (
     WEEK,
+    Era,
     Event,
     EventType,
     Failure,
@@ -28,6 +29,7 @@ _QUICK_RECHECK, _QUICK_FOR = 10.0, 300.0
 """With `page_when_down`, how soon a failure is checked again, and for how long that goes on."""
 _LAPSE_READS, _FLAPPING_FROM = 40, 6
 _SLOW_READS, _SLOW_FROM, _NEAR_TIMEOUT = 5, 3, 0.7
+_FAILS_ON_DISCOVERY = (Fallback.SILENCE, Fallback.EXITED)
 _FIRST_CONTACT, _KNOWN_RECENT = OpeningHints(), OpeningHints(discovery_is_safe=True)
 
 
@@ -68,7 +70,7 @@ def after_read(before: Health, reading: Reading, settings: Settings, now: float,
     # A failed handshake shows no certificate, and the last one seen may be the very cause.
     expiry = reading.tls_expiry or (before.tls_expiry if isinstance(outcome, Failure) else None)
     if isinstance(outcome, Success):
-        still_skipped = before.skip_discovery_until if outcome.fallback is before.fallback else None
+        still_skipped = before.skip_discovery_until if outcome.fallback in _FAILS_ON_DISCOVERY else None
         return Health(
             last_attempt=now,
             last_success=now,
@@ -84,6 +86,7 @@ def after_read(before: Health, reading: Reading, settings: Settings, now: float,
         )
     our_fault = local_outage and outcome.reason in NETWORK_REASONS
     since = (before.failing_since or before.failed_at) if before.failures else now
+    was_modern = before.capture is not None and before.capture.era is Era.MODERN
     grows = before.failing and not (our_fault or _is_checked_quickly(settings, since, now))
     return replace(
         before,
@@ -95,6 +98,9 @@ def after_read(before: Health, reading: Reading, settings: Settings, now: float,
         failing_since=since,
         lapses=_shifted(before.lapses, not (before.failures or our_fault), _LAPSE_READS),
         tls_expiry=expiry,
+        skip_discovery_until=now + WEEK
+        if reading.lost_to_discovery and not was_modern
+        else before.skip_discovery_until,
     )
 
 
@@ -130,9 +136,12 @@ def retry_delay(settings: Settings, health: Health, chance: float) -> float:
 
 
 def hints_for(server: Server, health: Health, now: float) -> OpeningHints:
-    capture = health.capture
+    capture, skips = health.capture, now < (health.skip_discovery_until or 0)
+    why = health.fallback if health.fallback in _FAILS_ON_DISCOVERY else Fallback.EXITED
+    if skips and health.failures:
+        return OpeningHints(skip_discovery=why)
     if capture is None or capture.launch != server.launch:
         return _FIRST_CONTACT
-    if now < (health.skip_discovery_until or 0) and health.fallback in (Fallback.SILENCE, Fallback.EXITED):
-        return OpeningHints(skip_discovery=health.fallback)
+    if skips and why is health.fallback:
+        return OpeningHints(skip_discovery=why)
     return _KNOWN_RECENT if not health.failures and discovery_is_safe(capture) else _FIRST_CONTACT

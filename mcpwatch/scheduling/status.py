@@ -84,14 +84,14 @@ def status_of(record: Record, now: float, *, overdue: bool, has_series: bool = T
         concern=shown_gist(drift, now).concern if level else None,
         page_on_drift=listing.policy.page_on_drift,
         page_when_down=listing.policy.page_when_down,
-        problems=_problems(record, state, now) + ((Problem.FINDING,) if findings else ()),
+        problems=_problems(record, state, reason, now) + ((Problem.FINDING,) if findings else ()),
         findings=findings,
         expecting=any(each.until > now for each in drift.accepted),
         has_series=has_series,
     )
 
 
-def _problems(record: Record, state: State, now: float) -> tuple[Problem, ...]:
+def _problems(record: Record, state: State, reason: Reason | None, now: float) -> tuple[Problem, ...]:
     answers = state in (State.UP, State.SUSPECT)
     check_failing = any(each.failure for each in shown_checks(record.health, state))
     found = {
@@ -99,6 +99,7 @@ def _problems(record: Record, state: State, now: float) -> tuple[Problem, ...]:
         Problem.CHECK_FAILING: check_failing,
         Problem.FLAPPING: answers and is_flapping(record.health),
         Problem.SLOW: answers and is_slow(record.health),
+        Problem.LOGIN_REQUIRED: reason is Reason.LOGIN_REQUIRED,
         Problem.MIXED: is_mixed(record.drift, now),
         Problem.RELEASE_OVERDUE: _within(DAY, record.drift.overdue_at, now),
     }

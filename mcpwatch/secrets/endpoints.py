@@ -15,6 +15,9 @@ from mcpwatch.text.fingerprint import fingerprint
 Variables = Mapping[str, str]
 """The variables that were expanded, by name."""
 
+SHELL_OPTION = re.compile(r"-[il]*c")
+"""What stands before a shell's script."""
+
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _RUNNER = re.compile(r"npx|bunx|pnpx|uvx|pipx|uv|npm|pnpm|yarn|node|bun|deno|python[\d.]*")
 _RUNNER_VERBS = frozenset({"run", "exec", "dlx", "tool"})

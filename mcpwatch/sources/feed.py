@@ -11,7 +11,7 @@ import anyio
 from mcpwatch.config import SourceConfig
 from mcpwatch.model import Json, Server, Skip, UserError, from_json, to_json
 from mcpwatch.net import Network
-from mcpwatch.sources.client_config import ClientConfig
+from mcpwatch.sources.clients import ClientConfig
 from mcpwatch.sources.file_sd import FileSd
 from mcpwatch.sources.http_sd import HttpSd
 from mcpwatch.sources.items import Item, selected, storable, to_server

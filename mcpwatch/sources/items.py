@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
 from mcpwatch.config import SourceConfig, build_server, values, with_credentials
-from mcpwatch.config.servers import NO_ACCESS, secrets_of
-from mcpwatch.model import Access, Pairs, Server, Skip, Target
+from mcpwatch.config.servers import secrets_of
+from mcpwatch.model import Access, Login, Pairs, Server, Skip, Target, Tls
 from mcpwatch.secrets.endpoints import name_for_url
 from mcpwatch.text.display import printable, shorten
 from mcpwatch.text.fingerprint import fingerprint
@@ -26,6 +26,9 @@ class Item:
     detail: str = ""
     file: str = ""
     """Which of a source's files it came from."""
+    tls: Tls | None = None
+    login: Login | None = None
+    """What a client's file says of its OAuth client."""
 
 
 class Unusable(ValueError):
@@ -69,7 +72,9 @@ def distinct(items: Iterable[Item], known: Iterable[Item] = ()) -> list[Item]:
 
 def storable(item: Item, *, public: bool) -> Item:
     """The entry as it may be stored. One that may hold a secret keeps only its name."""
-    secrets, private = secrets_of(item.target, Access(item.headers), dict(item.variables), public=public)
+    secrets, private = secrets_of(
+        item.target, Access(item.headers, login=item.login), dict(item.variables), public=public
+    )
     if secrets or (private and not public):
         detail = "its source cannot be read, and the entry was not stored because it may hold a secret"
         return Item(item.name, labels=item.labels, skip=Skip.SOURCE_UNAVAILABLE, detail=detail, file=item.file)
@@ -93,6 +98,20 @@ def selected(source: SourceConfig, items: list[Item]) -> list[Item]:
     return sorted(remote, key=lambda item: hashlib.sha256(ascii(item.name).encode()).digest())[: source.sample]
 
 
+def _access(shared: Access, item: Item) -> Access:
+    """The source's own TLS and OAuth settings win over an entry's."""
+    if not item.target.url:
+        return Access(proxy_url=shared.proxy_url, no_proxy=shared.no_proxy)
+    access = with_credentials(shared, item.headers) if item.headers else shared
+    if item.tls and access.tls == Tls():
+        access = replace(access, tls=item.tls)
+    if item.login and access.login and not access.login.client_id:
+        unset = Login()
+        own = {key: value for key in Login.__slots__ if (value := getattr(access.login, key)) != getattr(unset, key)}
+        access = replace(access, login=replace(item.login, **own))
+    return access
+
+
 def to_server(source: SourceConfig, item: Item) -> Server:
     public = source.type.public
     name = shorten(printable(item.name if public else f"{source.name}/{item.name}"), 390)
@@ -102,13 +121,12 @@ def to_server(source: SourceConfig, item: Item) -> Server:
         return Server(
             name, source.name, settings=source.settings, labels=labels, skip=item.skip, skip_detail=item.detail
         )
-    access = with_credentials(source.access, item.headers) if item.headers else source.access
     variables = dict(source.variables + item.variables)
     server = build_server(
         name,
         source.name,
         item.target,
-        access if item.target.url else NO_ACCESS,
+        _access(source.access, item),
         source.settings,
         labels,
         variables,

@@ -1,7 +1,7 @@
 """The MCP registry API. Strangers write its entries, so nothing in one runs, expands or is trusted."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -19,11 +19,15 @@ from mcpwatch.text.fingerprint import fingerprint
 
 _STATUS = "io.modelcontextprotocol.registry/official"
 _MAX_PAGES = 10_000
+_MOST_LOOK_UPS = 100
+"""Of servers with a deleted version. For more, a full walk takes few more requests."""
 _OVERLAP_SECONDS = 300
 _RETRY_DELAYS = (0.5, 2.0, 5.0)
 _TRANSPORTS = {"streamable-http": None, "sse": Transport.SSE}
 _OURS_TO_SET = re.compile(r"(?i)host|user-agent|origin|accept.*|content-.*|proxy-.*|mcp-.*|upgrade|te|trailer|expect")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,199}")
+
+GetPage = Callable[[dict[str, str]], Awaitable[Json]]
 
 
 class Registry(RemoteSource):
@@ -54,7 +58,7 @@ async def _page(fetcher: Fetcher, path: str, query: dict[str, str]) -> Json:
 
 
 async def walk(
-    get_page: Callable[[dict[str, str]], Awaitable[Json]],
+    get_page: GetPage,
     known: Iterable[Item],
     since: float | None,
     progress: Progress,
@@ -66,21 +70,40 @@ async def walk(
     earlier: dict[str, list[Item]] = {}
     for item in known:
         earlier.setdefault(item.name.partition("#")[0], []).append(item)
-    query = {"version": "latest", "limit": "100"}
+    servers: dict[str, list[Item]] = {}
     if since is not None:
-        query["updated_since"] = datetime.fromtimestamp(since - _OVERLAP_SECONDS, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    servers = dict(earlier) if since is not None else {}
-    cursors: set[str] = set()
+        # Deleting the latest version promotes an older one, whose time stays. So the deletion itself must be seen.
+        after = datetime.fromtimestamp(since - _OVERLAP_SECONDS, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        withdrawn = set()
+        async for record in _records(get_page, {"updated_since": after}, progress):
+            _take(record, servers, earlier)
+            withdrawn |= {_name_of(record)} if _status_of(record).get("status") == "deleted" else set()
+        withdrawn -= servers.keys()
+        if len(withdrawn) <= _MOST_LOOK_UPS:
+            for name in filter(None, withdrawn):
+                async for record in _records(get_page, {"version": "latest", "search": name}, progress):
+                    if _name_of(record) == name:
+                        _take(record, servers, earlier)
+            kept = {name: items for name, items in earlier.items() if name in servers or name not in withdrawn}
+            return [item for items in (kept | servers).values() for item in items]
+        servers = {}
+    async for record in _records(get_page, {"version": "latest"}, progress):
+        _take(record, servers, earlier)
+    return [item for items in servers.values() for item in items]
+
+
+async def _records(get_page: GetPage, filters: dict[str, str], progress: Progress) -> AsyncIterator[Json]:
+    query, cursors = filters | {"limit": "100"}, set[str]()
     while True:
         page = await get_page(query)
         if not isinstance(page, dict) or not isinstance(page.get("servers"), list):
             raise UserError("the answer is not a page of the registry API: it has no `servers` array")
         for record in page["servers"]:
-            _take(record, servers, earlier)
+            yield record
         progress(len(page["servers"]))
         cursor = _object(page.get("metadata")).get("nextCursor")
         if not cursor:
-            return [item for items in servers.values() for item in items]
+            return
         if not isinstance(cursor, str) or cursor in cursors or len(cursors) >= _MAX_PAGES:
             raise UserError(f"the registry's pages do not end: a cursor came twice, or there are over {_MAX_PAGES:,}")
         cursors.add(cursor)
@@ -91,17 +114,23 @@ def _object(value: Json) -> dict[str, Json]:
     return value if isinstance(value, dict) else {}
 
 
+def _status_of(record: Json) -> dict[str, Json]:
+    return _object(_object(_object(record).get("_meta")).get(_STATUS))
+
+
+def _name_of(record: Json) -> str:
+    """Empty unless it is valid."""
+    name = _object(_object(record).get("server")).get("name")
+    return name if isinstance(name, str) and _NAME.fullmatch(name) else ""
+
+
 def _take(record: Json, servers: dict[str, list[Item]], earlier: Mapping[str, list[Item]]) -> None:
-    server, status = _object(_object(record).get("server")), _object(_object(_object(record).get("_meta")).get(_STATUS))
-    name = server.get("name")
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        name = f"invalid-{fingerprint(name or record, length=8)}"
+    server, status = _object(_object(record).get("server")), _status_of(record)
+    if not (name := _name_of(record)):
+        name = f"invalid-{fingerprint(server.get('name') or record, length=8)}"
         servers[name] = [skipped(name, ValueError("the record has no valid name"))]
-    elif status.get("isLatest", True) is not False:
-        if status.get("status") == "deleted":
-            servers.pop(name, None)
-        else:
-            servers[name] = items_of(name, server.get("remotes"), earlier.get(name, []))
+    elif status.get("isLatest", True) is not False and status.get("status") != "deleted":
+        servers[name] = items_of(name, server.get("remotes"), earlier.get(name, []))
 
 
 def items_of(name: str, remotes: Json, earlier: list[Item]) -> list[Item]:

@@ -16,7 +16,9 @@ def parse_groups(groups: Json, origin: str) -> list[Item]:
         )
     items = []
     for number, group in enumerate(groups, 1):
-        targets = (group["targets"] or []) if isinstance(group, dict) and "targets" in group else None
+        # A group may have no targets, but not a misspelling of them.
+        fits = isinstance(group, dict) and ("targets" in group or group.keys() <= {"labels"})
+        targets = (group.get("targets") or []) if fits else None
         if not isinstance(targets, list):
             error = ValueError("a group needs `targets`, a list of URLs")
             items.append(skipped(f"invalid-{fingerprint(group, length=8)}", error, f"group {number}"))
@@ -31,14 +33,15 @@ def parse_groups(groups: Json, origin: str) -> list[Item]:
 
 
 def _labels(labels: Json) -> Pairs:
-    """As in Prometheus, `__` labels are dropped and one that clashes with ours becomes `exported_<name>`."""
+    """As in Prometheus, `__` labels are dropped, `a.b` becomes `a_b`, and one of our names `exported_<name>`."""
     if not isinstance(labels, dict):
         raise ValueError("`labels` must map names to values")
     pairs = {}
-    for name, value in labels.items():
+    for name, value in sorted(labels.items(), key=lambda pair: values.as_label_name(pair[0]) == pair[0]):
         if isinstance(value, dict | list):
             raise ValueError(f"the value of the label {name} must be text")
         if not name.startswith("__") and value not in (None, ""):
-            name = values.label_name(f"exported_{name}" if name in values.RESERVED_LABELS else name)
+            name = values.as_label_name(name)
+            name = f"exported_{name}" if name in values.RESERVED_LABELS or name.startswith("__") else name
             pairs[name] = jsontext.escape_surrogates(value) if isinstance(value, str) else jsontext.dumps(value)
     return tuple(sorted(pairs.items()))

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from urllib.parse import quote, quote_plus
 
 import pytest
 import yaml
@@ -217,6 +218,8 @@ CASES = {
         {20: "", 120: ""},
     ),
     "a release is overdue": (FINE | server("release_overdue", {0: GONE, 10: 1}), {9: "", 10: "ReleaseOverdue"}),
+    "a login ends": (FINE | server("login_valid", {0: 1, 10: 0, 20: 1}), {11: "", 12: "LoginRequired", 20: ""}),
+    "a login ends, without series": (FINE | without_series("login_required"), {11: "", 12: "LoginRequired"}),
     "a check fails": (FINE | server("check_up", {0: 1, 10: 0}, check="c"), {19: "", 20: "CheckFailing"}),
     "a check fails on a server that must be up": (
         FINE | paging(page_when_down="true") | server("check_up", {0: 1, 10: 0, 15: 1}, check="c"),
@@ -362,6 +365,18 @@ def test_a_coverage_page_names_the_reason_that_grew_and_keeps_the_groups_labels(
         dashboard_url="https://g.example/d/mcpwatch-fleet?var-group=g",
     )
     assert complaints(series, {}, [alert]) == ""
+
+
+@pytest.mark.parametrize(("name", "typed"), [("ed/notes", "ed/notes"), ("ann's; id", r"'ann'\''s; id'")])
+def test_the_login_ticket_gives_a_command_that_is_safe_to_paste(name, typed):
+    own = {"server": name}
+    text = f"{name} needs a login. Where mcpwatch runs, run: mcpwatch login {typed}"
+    urls = {
+        "dashboard_url": f"https://g.example/d/mcpwatch-server?var-server={quote_plus(name)}",
+        "server_url": f"https://a.example/servers/{quote(name, safe='')}",
+    }
+    alert = expecting("McpwatchLoginRequired", 5, own, description=text, **urls)
+    assert complaints(FINE | links("a") | server("login_valid", 0, **own), {}, [alert]) == ""
 
 
 def test_a_further_change_is_a_new_alert_with_a_link_to_its_shard():

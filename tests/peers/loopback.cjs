@@ -1,6 +1,7 @@
-// Preloaded into server-everything, which would otherwise listen on every interface.
+// Preloaded into other people's servers, which would otherwise listen on every interface.
+// Giving `listen` a host would make it asynchronous, and some callers ask for the port at once.
 const { Server } = require("node:net");
-const listen = Server.prototype.listen;
-Server.prototype.listen = function (port, ...rest) {
-  return listen.call(this, Number(port), "127.0.0.1", ...rest.filter((value) => typeof value === "function"));
+const bind = Server.prototype._listen2;
+Server.prototype._listen2 = function (address, port, family, ...rest) {
+  return bind.call(this, "127.0.0.1", port, 4, ...rest);
 };

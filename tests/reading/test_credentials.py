@@ -72,7 +72,7 @@ def test_no_credential_follows_a_redirect_to_another_origin(serve):
     other = serve()
     server = serve(lambda r: Reply(307, headers={"Location": other.url}))
     assert read(server.url, access=Access((("X-Key", "secret-value"),))).reason == "redirect"
-    assert read(other.url, access=Access(oauth2=OAuth2("me", "secret", token_url=server.url))).reason == "auth"
+    assert read(serve().url, access=Access(oauth2=OAuth2("me", "secret", token_url=server.url))).reason == "auth"
     assert other.requests == []
 
 

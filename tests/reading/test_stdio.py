@@ -1,11 +1,15 @@
+import asyncio
 import json
 import sys
 
 import psutil
 import pytest
 
-from mcpwatch.model import Fallback, Limits, OpeningHints
-from tests.support.base import ROOT, read, until
+from mcpwatch.model import Fallback, Health, Limits, OpeningHints
+from mcpwatch.net import Network
+from mcpwatch.reader import Reader
+from mcpwatch.scheduling.health import after_read, hints_for
+from tests.support.base import ROOT, read, server_at, until
 
 
 def scripted(quirk, *journal):
@@ -84,3 +88,22 @@ def test_our_environment_stays_with_us(monkeypatch):
     monkeypatch.setenv("OUR_SECRET", "x")
     names = read(scripted("environment"), env=(("DEPTH", "2"),)).surface.tools[0]["description"].split()
     assert {"DEPTH", "PATH"} <= set(names) and "OUR_SECRET" not in names
+
+
+@pytest.mark.anyio
+async def test_a_start_that_takes_most_of_the_timeout(tmp_path):
+    slow, alone = (("START_SECONDS", "5.6"),), (("LOCK", str(tmp_path / "lock")),)
+    cases = [("modern", slow), ("plain", slow), ("silent", slow), ("plain", slow + alone)]
+    servers = [server_at(scripted(quirk), env=env, timeout=8) for quirk, env in cases]
+    readings = await asyncio.gather(*map(Reader(Network()).read, servers))
+    assert [each.outcome.capture.era for each in readings] == ["modern", "legacy", "legacy", "legacy"]
+
+
+@pytest.mark.anyio
+async def test_a_slow_server_that_exits_on_discovery_is_read_from_the_second_try_on():
+    server, health = server_at(scripted("exits"), env=(("START_SECONDS", "2.2"),), timeout=3), Health()
+    failures = []
+    for now in range(3):
+        reading = await Reader(Network()).read(server, hints_for(server, health, now))
+        failures.append((health := after_read(health, reading, server.settings, now, local_outage=False)).failures)
+    assert (failures, health.fallback) == ([1, 0, 0], "exited")

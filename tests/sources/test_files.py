@@ -30,6 +30,11 @@ FORMATS = {
         "client_config",
         f'{{ // mine\n"servers": {{\n"a": {{"url": "{A}"}}, /* and */\n"b": {{"url": "{B}",}},\n}}}}\n',
     ),
+    "continue.yaml": ("client_config", f"mcpServers:\n  - name: a\n    url: {A}\n  - {{name: b, url: '{B}'}}\n"),
+    "goose.yaml": (
+        "client_config",
+        f"extensions:\n  a:\n    type: streamable_http\n    uri: {A}\n  b:\n    type: sse\n    uri: {B}\n",
+    ),
     "config.TOML": ("client_config", f'# mine\n[mcp_servers.a]\nurl = "{A}"\n[mcp_servers.b]\nurl = "{B}"\n'),
 }
 
@@ -54,7 +59,7 @@ def test_a_bad_file_is_refused_and_the_last_list_stands(home, name, damage):
 def test_a_bad_entry_fails_alone(home):
     groups = [
         {"targets": [A, "b.example:80", 7], "labels": {"job": "x", "__meta": "y"}},
-        {"targets": [B], "labels": {"a-b": "c"}},
+        {"target": [B]},
         "junk",
     ]
     servers = feed_of(home, "file_sd", "t.json", groups).servers
@@ -66,87 +71,12 @@ def test_a_bad_entry_fails_alone(home):
     )
 
 
-KEY = {"X-Key": "from-env"}
-CLIENTS = {
-    "Claude Code": (
-        ".mcp.json",
-        {"mcpServers": {"t": {"type": "http", "url": f"${{NOPE:-{A}}}", "headers": {"X-Key": "${KEY}"}}}},
-    ),
-    "Claude Code, by project": (
-        ".claude.json",
-        {"projects": {"/srv": {"mcpServers": {"t": {"url": A, "headers": KEY}}}}},
-    ),
-    "Claude Desktop": (
-        "desktop.json",
-        {
-            "mcpServers": {
-                "t": {
-                    "command": "npx",
-                    "args": ["-y", "mcp-remote", A, "--header", "X-Key:${K}"],
-                    "env": {"K": "from-env"},
-                }
-            }
-        },
-    ),
-    "Cursor": (".cursor/mcp.json", {"mcpServers": {"t": {"url": A, "headers": {"X-Key": "${env:KEY}"}}}}),
-    "VS Code": (
-        ".vscode/mcp.json",
-        {
-            "inputs": [{"id": "k", "default": "from-env"}],
-            "servers": {"t": {"url": A, "headers": {"X-Key": "${input:k}"}}},
-        },
-    ),
-    "VS Code settings": ("settings.json", {"mcp": {"servers": {"t": {"url": A, "headers": KEY}}}}),
-    "Copilot": (
-        "mcp-config.json",
-        {"mcpServers": {"t": {"type": "http", "url": A, "headers": {"X-Key": "${KEY:-x}"}, "tools": ["*"]}}},
-    ),
-    "Windsurf": ("mcp_config.json", {"mcpServers": {"t": {"serverUrl": A, "headers": {"X-Key": "${file:key.txt}"}}}}),
-    "Gemini": (".gemini/settings.json", {"mcpServers": {"t": {"httpUrl": A, "url": B, "headers": {"X-Key": "$KEY"}}}}),
-    "Codex": (".codex/config.toml", f'[mcp_servers.t]\nurl = "{A}"\nenv_http_headers = {{ X-Key = "KEY" }}'),
-}
-
-
-@pytest.mark.parametrize("client", CLIENTS)
-def test_every_client(home, monkeypatch, client):
-    monkeypatch.setenv("KEY", "from-env")
-    home.write("key.txt", "from-env\n")
-    [server] = feed_of(home, "client_config", *CLIENTS[client]).servers
-    assert (server.name, server.target.url, dict(server.access.headers)) == ("src/t", A, KEY)
-
-
-def test_why_a_clients_entries_are_skipped(home):
-    entries = {
-        "commands_not_allowed": {"command": "touch", "args": ["ran"]},
-        "commands_not_allowed ": {"url": A, "headersHelper": "touch ran"},
-        "needs_secret": {"url": A, "headers": {"X-Key": "${NEVER_SET}"}},
-        "needs_secret ": {"url": A, "headers": {"X-Key": "${input:key}"}},
-        "unknown_transport": {"type": "ws", "url": "wss://a.example"},
-        "disabled": {"url": A, "disabled": True},
-        "invalid": {"args": []},
-    }
-    servers = feed_of(home, "client_config", ".mcp.json", {"mcpServers": entries}).servers
-    assert [server.skip for server in servers] == [name.strip() for name in entries]
-    assert not (home.folder / "ran").exists()
-
-
-def test_commands_when_allowed(home):
-    home.write(".env", "FROM_FILE=1\n")
-    local = {
-        "command": "notes",
-        "args": ["${workspaceFolder}", 2],
-        "env": {"DEPTH": 2, "NONE": None},
-        "envFile": ".env",
-    }
-    helped = {"url": A, "headersHelper": """echo '{"X-Key": "made"}'"""}
-    first, second = feed_of(
-        home, "client_config", ".vscode/mcp.json", {"servers": {"a": local, "b": helped}}, allow_commands=True
+def test_a_group_without_targets_and_a_label_with_a_dot(home):
+    labels = {"service.name": "tides", "a_b": "exact", "a-b": "other", "1st": "x"}
+    [server] = feed_of(
+        home, "file_sd", "t.json", [{"labels": {"a": "b"}}, {}, {"targets": [A], "labels": labels}]
     ).servers
-    assert (first.target.command, dict(first.target.env)) == (
-        ("notes", str(home.folder), "2"),
-        {"FROM_FILE": "1", "DEPTH": "2"},
-    )
-    assert second.access.headers == (("X-Key", "made"),)
+    assert dict(server.labels) == {"service_name": "tides", "a_b": "exact", "_1st": "x"}
 
 
 def test_the_daemon_follows_files_and_keeps_a_list_across_a_restart(home, serve):

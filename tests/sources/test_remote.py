@@ -63,13 +63,26 @@ def test_a_walk_then_increments_then_a_daily_walk(home, registry):
         {"version": "latest", "limit": "100"},
         {"version": "latest", "limit": "100", "cursor": "2"},
     ]
+    del registry.servers[1]
     registry.recent = [entry("org/b", status="deleted"), entry("org/d", "https://d.example")]
     assert list(refreshed(feed, 1e9 + 3600)) == ["org/a", "org/c", "org/d"]
-    assert registry.queries[-1]["updated_since"] == "2001-09-09T01:41:40Z"
+    assert registry.queries[2] == {"updated_since": "2001-09-09T01:41:40Z", "limit": "100"}
     registry.servers, registry.broken = registry.servers[::-1], "2"
     assert (list(refreshed(feed, 1e9 + DAY)), feed.up) == (["org/a", "org/c", "org/d"], False)
     registry.servers, registry.broken = registry.servers[-1:], None
     assert list(refreshed(feed, 1e9 + DAY + 1)) == ["org/a"]
+
+
+@pytest.mark.parametrize("still_marked_latest", [False, True])
+@pytest.mark.parametrize("others", [0, 101], ids=["looked up", "walked"])
+def test_a_deleted_latest_version_gives_way_to_the_one_before(home, registry, still_marked_latest, others):
+    registry.servers = [entry("org/a", "https://withdrawn.example"), entry("org/ab", "https://ab.example")]
+    refreshed(feed := feed_of(home, registry))
+    registry.servers[0] = entry("org/a", "https://older.example")
+    registry.recent = [entry("org/a", "https://withdrawn.example", status="deleted", latest=still_marked_latest)]
+    registry.recent += [entry(f"org/spam{number}", status="deleted") for number in range(others)]
+    assert refreshed(feed, 1e9 + 3600) == {"org/a": "https://older.example", "org/ab": "https://ab.example"}
+    assert registry.queries[-1].get("search") == (None if others else "org/a")
 
 
 def test_reordering_remotes_renames_nothing(home, registry):

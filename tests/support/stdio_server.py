@@ -1,5 +1,6 @@
 """A scripted server on stdio: QUIRK [FILE]. FILE gets a line for each process and message."""
 
+import fcntl
 import json
 import os
 import signal
@@ -22,6 +23,9 @@ def send(number, **members):
 
 
 note(f"pid {os.getpid()}")
+if lock := os.environ.get("LOCK"):
+    fcntl.flock(os.open(lock, os.O_CREAT | os.O_WRONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+time.sleep(float(os.environ.get("START_SECONDS", 0)))
 if quirk == "banner":
     print('Starting up...\n{"level": "info", "id": 1}\n[not json', flush=True)
 if quirk == "stderr":

@@ -18,6 +18,7 @@ from mcpwatch.cli.options import (
     Listen,
     LogFormat,
     LogLevel,
+    Name,
     ShardFlag,
     WebConfig,
 )
@@ -71,9 +72,30 @@ def check_config(
     ] = False,
 ) -> None:
     """Validate a configuration, and read no server."""
-    from mcpwatch.cli import daemon
+    from mcpwatch.cli.check_config import check_config
 
-    launch(lambda: daemon.check_config(file or config, web_config, not no_secrets))
+    launch(lambda: check_config(file or config, web_config, not no_secrets))
+
+
+@app.command()
+def login(
+    name: Name,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address to open.")] = False,
+    config: Config = None,
+    database: Database = None,
+) -> None:
+    """Log in to a server that has `login` set."""
+    from mcpwatch.cli.login import login
+
+    launch(lambda: login(name, config, database, browser=not no_browser))
+
+
+@app.command()
+def logout(name: Name, config: Config = None, database: Database = None) -> None:
+    """Revoke a server's login, and delete it."""
+    from mcpwatch.cli.login import logout
+
+    launch(lambda: logout(name, config, database))
 
 
 @app.command()

@@ -1,0 +1,138 @@
+"""The folder of logins: one owner-only file for each server, and a lock beside it."""
+
+import contextlib
+import fcntl
+import os
+import re
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from mcpwatch.auth.issuer import OAuthClient, Tokens
+from mcpwatch.model import ReadError, Reason, from_json, to_json
+from mcpwatch.text import jsontext
+from mcpwatch.text.fingerprint import fingerprint
+
+_LOCK_POLL_SECONDS = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredLogin:
+    """Field names are the format of the file."""
+
+    server: str
+    """The address that the tokens may go to."""
+    issuer: str
+    token_endpoint: str
+    revocation_endpoint: str | None = None
+    allow_private: bool = False
+    """The server was private when the person logged in, so its issuer may be."""
+    client: OAuthClient
+    """With a secret only if the issuer gave it at registration."""
+    configured: bool = False
+    """The client is the one of `login.client_id`."""
+    resource: str = ""
+    scopes: tuple[str, ...] = ()
+    wanted_scopes: tuple[str, ...] = ()
+    """What the server has asked for since. The next login adds them."""
+    tokens: Tokens
+    logged_in_at: float
+    ended: str | None = None
+    """Why the issuer has refused the refresh token for good."""
+
+
+class Logins:
+    """The daemon and commands share the files. Change one only inside `locked`, and after loading it there."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, name: str) -> Path:
+        return (
+            self.folder / f"{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-')[:60]}-{fingerprint(name, length=12)}.json"
+        )
+
+    def load(self, name: str) -> StoredLogin | None:
+        path = self.path(name)
+        with self._explained("read"):
+            try:
+                return from_json(StoredLogin, jsontext.loads(path.read_bytes()))
+            except FileNotFoundError:
+                return None
+            except ValueError:
+                raise ReadError(Reason.LOGIN_REQUIRED, f"the login in {path} is damaged") from None
+
+    async def save(self, name: str, login: StoredLogin) -> None:
+        """On disk when it returns. A crash leaves the old file or the new one."""
+        with self._explained("write"):
+            await anyio.to_thread.run_sync(self._write, self.path(name), jsontext.dumps(to_json(login), indent=1))
+
+    def delete(self, name: str) -> None:
+        """The lock's file stays: two processes must never hold locks on two files of that name."""
+        with self._explained("delete"):
+            for path in (self.path(name), self.path(name).with_suffix(".new")):
+                path.unlink(missing_ok=True)
+
+    @contextlib.asynccontextmanager
+    async def locked(self, name: str) -> AsyncIterator[None]:
+        """The system lets go of the lock when its process dies."""
+        with self._explained("write"):
+            if not self.folder.is_dir():
+                self.folder.mkdir(0o700, parents=True, exist_ok=True)
+                _give_to_owner(self.folder)
+            lock = _open_private(self.path(name).with_suffix(".lock"))
+        try:
+            with self._explained("lock"):
+                while not _take(lock):
+                    await anyio.sleep(_LOCK_POLL_SECONDS)
+            yield
+        finally:
+            os.close(lock)
+
+    def _write(self, path: Path, text: str) -> None:
+        (draft := path.with_suffix(".new")).unlink(missing_ok=True)
+        with open(_open_private(draft), "w", encoding="ascii") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+        folder = os.open(self.folder, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise ReadError(Reason.CONFIG, f"cannot {verb} a login in {self.folder}: {error.strerror}") from None
+
+
+def _take(lock: int) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _open_private(path: Path) -> int:
+    flags = os.O_WRONLY | os.O_NOFOLLOW
+    try:
+        descriptor = os.open(path, flags | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        return os.open(path, flags)
+    _give_to_owner(path)
+    return descriptor
+
+
+def _give_to_owner(path: Path) -> None:
+    """A command that root runs must not lock the daemon's user out."""
+    if os.geteuid() == 0:
+        with contextlib.suppress(PermissionError):
+            owner = path.parent.stat()
+            os.chown(path, owner.st_uid, owner.st_gid, follow_symlinks=False)

@@ -1,0 +1,81 @@
+"""`check-config`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mcpwatch import web
+from mcpwatch.cli.launch import FINE
+from mcpwatch.cli.output import remark, say
+from mcpwatch.config import Config, load_config, load_without_secrets
+from mcpwatch.config.web import load_web_config
+from mcpwatch.drift.noise import covers_whole_text
+from mcpwatch.model import IgnoreRule, Server, UserError
+from mcpwatch.net import Network
+from mcpwatch.reader.process import find_program
+from mcpwatch.records import read_pins
+from mcpwatch.review import views
+from mcpwatch.sources import Feed
+from mcpwatch.text.display import counted
+
+_MOST_SKIPS = 20
+
+
+async def check_config(path: Path | None, web_config: Path | None, secrets: bool) -> int:
+    """Also reads the pins and the files of sources, but fetches nothing and runs nothing."""
+    if path is None:
+        raise UserError("name the file to check, with -c FILE.")
+    config = (load_config if secrets else load_without_secrets)(path)
+    problems, servers = [], list(config.servers)
+    if secrets:
+        web.AccessControl(web_config)
+    elif web_config:
+        load_web_config(web_config, opens_files=False)
+    pins = read_pins(config.pins) if config.pins else {}
+    for source in config.sources:
+        if source.location.path:
+            feed = Feed(replace(source, runs_helpers=False))
+            await feed.refresh(Network(), 0, 0)
+            servers += feed.servers
+            problems += [f"source {source.name}: {feed.error}"] if feed.error else []
+            for server in [server for server in feed.servers if server.skip][:_MOST_SKIPS]:
+                remark(f"{server.name} will be skipped ({server.skip}): {server.skip_detail}")
+    for missing in _missing_here(config, servers):
+        remark(f"Note: {missing}.")
+    for rule in _broad_rules(config):
+        remark(
+            f"Warning: the ignore rule {views.rule_yaml(rule).removeprefix('- ')} covers a whole text, so an order "
+            "planted there would be `info`. Give it a `pattern` for just the noise."
+        )
+    if problems:
+        raise UserError("\n".join(problems))
+    counts = [counted(len(servers), "server")]
+    counts += [
+        counted(len(items), noun)
+        for items, noun in ((config.sources, "source"), (config.peers, "peer"), (pins, "pin"))
+        if items
+    ]
+    say(f"{path} is valid: {', '.join(counts)}" + ("" if secrets else ". Its secrets were not checked."))
+    return FINE
+
+
+def _broad_rules(config: Config) -> list[IgnoreRule]:
+    policies = {each.settings.policy for each in config.servers} | {each.settings.policy for each in config.sources}
+    return sorted({rule for policy in policies for rule in policy.ignore if covers_whole_text(rule)}, key=str)
+
+
+def _missing_here(config: Config, servers: Sequence[Server]) -> Iterator[str]:
+    """What is missing here, but may be there on the machine that runs the daemon."""
+    if not config.database.parent.is_dir():
+        yield f"the database's folder {config.database.parent} does not exist"
+    if config.pins and not config.pins.exists():
+        yield f"the pins file {config.pins} does not exist, so no server is pinned"
+    for peer in config.peers:
+        if peer.location.path and not peer.location.path.exists():
+            yield f"the record {peer.location.path} of the peer {peer.name} does not exist"
+    for server in servers:
+        target = server.target
+        if target.command and not find_program(target.command[0], dict(target.env), target.cwd):
+            yield f"the program of {server.name} was not found"
+        if target.cwd and not Path(target.cwd).is_dir():
+            yield f"the folder in which {server.name} starts does not exist"

@@ -1,0 +1,354 @@
+"""A client's file that works in its own client works here."""
+
+import shlex
+import sys
+
+import pytest
+
+from mcpwatch.config import load_config
+from mcpwatch.model import Tls, UserError
+from tests.reading.test_stdio import scripted
+from tests.sources.test_files import A, B, feed_of
+
+KEY = {"X-Key": "from-env"}
+CLIENTS = {
+    "Claude Code": (
+        ".mcp.json",
+        {"mcpServers": {"t": {"type": "http", "url": f"${{NOPE:-{A}}}", "headers": {"X-Key": "${KEY}"}}}},
+    ),
+    "Claude Code, by project": (
+        ".claude.json",
+        {"projects": {"/srv": {"mcpServers": {"t": {"url": A, "headers": KEY}}}}},
+    ),
+    "Claude Desktop": (
+        "desktop.json",
+        {
+            "mcpServers": {
+                "t": {
+                    "command": "npx",
+                    "args": ["-y", "mcp-remote", A, "--header", "X-Key:${K}"],
+                    "env": {"K": "from-env"},
+                }
+            }
+        },
+    ),
+    "Cursor": (".cursor/mcp.json", {"mcpServers": {"t": {"url": A, "headers": {"X-Key": "${env:KEY}"}}}}),
+    "VS Code": (
+        ".vscode/mcp.json",
+        {
+            "inputs": [{"id": "k", "default": "from-env"}],
+            "servers": {"t": {"url": A, "headers": {"X-Key": "${input:k}"}}},
+        },
+    ),
+    "VS Code settings": ("settings.json", {"mcp": {"servers": {"t": {"url": A, "headers": KEY}}}}),
+    "Copilot": (
+        "mcp-config.json",
+        {"mcpServers": {"t": {"type": "http", "url": A, "headers": {"X-Key": "${KEY:-x}"}, "tools": ["*"]}}},
+    ),
+    "Windsurf": ("mcp_config.json", {"mcpServers": {"t": {"serverUrl": A, "headers": {"X-Key": "${file:key.txt}"}}}}),
+    "Gemini": (".gemini/settings.json", {"mcpServers": {"t": {"httpUrl": A, "url": B, "headers": {"X-Key": "$KEY"}}}}),
+    "a Claude Code plugin": (".mcp.json", {"t": {"type": "http", "url": A, "headers": {"X-Key": "${KEY}"}}}),
+    "a VS Code workspace": ("a.code-workspace", {"settings": {"mcp": {"servers": {"t": {"url": A, "headers": KEY}}}}}),
+    "a dev container": (
+        ".devcontainer/devcontainer.json",
+        {
+            "customizations": {
+                "vscode": {"mcp": {"servers": {"t": {"url": A, "headers": {"X-Key": "${localEnv:KEY}"}}}}}
+            }
+        },
+    ),
+    "Copilot, in a project": (".github/mcp.json", {"t": {"type": "http", "url": A, "headers": {"X-Key": "$KEY"}}}),
+    "opencode": ("x.json", {"mcp": {"t": {"type": "remote", "url": A, "headers": {"X-Key": "{env:KEY}"}}}}),
+    "opencode 2": ("opencode.jsonc", {"mcp": {"servers": {"t": {"url": A, "headers": {"X-Key": "{file:key.txt}"}}}}}),
+    "Zed": (".zed/settings.json", {"context_servers": {"t": {"url": A, "headers": KEY}}}),
+    "Continue": (
+        "config.yaml",
+        f"mcpServers:\n- name: t\n  url: {A}\n  requestOptions: {{headers: {{X-Key: ${{{{ secrets.KEY }}}}}}}}",
+    ),
+    "Continue, one server": (".continue/mcpServers/t.json", {"url": A, "headers": {"X-Key": "${{ secrets.KEY }}"}}),
+    "Goose": (
+        "goose.yaml",
+        "extensions:\n  developer: {type: builtin, enabled: true}\n"
+        f"  t: {{type: streamable_http, uri: '{A}', enabled: true, env_keys: [KEY], headers: {{X-Key: $KEY}}}}",
+    ),
+    "Codex": (".codex/config.toml", f'[mcp_servers.t]\nurl = "{A}"\nenv_http_headers = {{ X-Key = "KEY" }}'),
+}
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_every_client(home, monkeypatch, client):
+    monkeypatch.setenv("KEY", "from-env")
+    home.write("key.txt", "from-env\n")
+    [server] = feed_of(home, "client_config", *CLIENTS[client]).servers
+    assert (server.name, server.target.url, dict(server.access.headers)) == ("src/t", A, KEY)
+
+
+def test_why_a_clients_entries_are_skipped(home):
+    entries = {
+        "commands_not_allowed": {"command": "touch", "args": ["ran"]},
+        "commands_not_allowed ": {"url": A, "headersHelper": "touch ran"},
+        "needs_secret": {"url": A, "headers": {"X-Key": "${NEVER_SET}"}},
+        "needs_secret ": {"url": A, "headers": {"X-Key": "${input:key}"}},
+        "unknown_transport": {"type": "ws", "url": "wss://a.example"},
+        "disabled": {"url": A, "disabled": True},
+        "invalid": {"args": []},
+    }
+    servers = feed_of(home, "client_config", ".mcp.json", {"mcpServers": entries}).servers
+    assert [server.skip for server in servers] == [name.strip() for name in entries]
+    assert not (home.folder / "ran").exists()
+
+
+def test_commands_when_allowed(home):
+    home.write(".env", "FROM_FILE=1\n")
+    local = {
+        "command": "notes",
+        "args": ["${workspaceFolder}", 2],
+        "env": {"DEPTH": 2, "NONE": None},
+        "envFile": ".env",
+    }
+    helped = {"url": A, "headersHelper": """echo '{"X-Key": "made"}'"""}
+    first, second = feed_of(
+        home, "client_config", ".vscode/mcp.json", {"servers": {"a": local, "b": helped}}, allow_commands=True
+    ).servers
+    assert (first.target.command, dict(first.target.env)) == (
+        ("notes", str(home.folder), "2"),
+        {"FROM_FILE": "1", "DEPTH": "2"},
+    )
+    assert second.access.headers == (("X-Key", "made"),)
+
+
+def only(home, name, document, **options):
+    [server] = feed_of(home, "client_config", name, document, allow_commands=True, **options).servers
+    return server
+
+
+def entry(home, content, name="mcp.json"):
+    return only(home, name, {"servers" if ".vscode" in name else "mcpServers": {"t": content}})
+
+
+COMMANDS = {
+    "opencode": ("opencode.json", {"mcp": {"t": {"command": ["notes", "a b"], "environment": {"K": "{env:KEY}"}}}}),
+    "Zed": ("zed.json", {"context_servers": {"t": {"command": "notes", "args": ["a b"], "env": {"K": "v"}}}}),
+    "older Zed": (
+        "zed.json",
+        {"context_servers": {"t": {"command": {"path": "notes", "args": ["a b"], "env": {"K": "v"}}}}},
+    ),
+    "Continue": ("c.yml", "mcpServers: [{name: t, command: notes, args: [a b], env: {K: ${{ secrets.KEY }}}}]"),
+    "Goose": ("g.yaml", "extensions: {t: {type: stdio, cmd: notes, args: [a b], envs: {K: v}, enabled: true}}"),
+    "Codex": ("c.toml", '[mcp_servers.t]\ncommand = "notes"\nargs = ["a b"]\nenv_vars = [{name = "K"}, "NEVER_SET"]'),
+    "older VS Code": (
+        "m.json",
+        {"servers": {"t": {"config": {"command": "notes", "args": ["a b"], "env": {"K": "v"}}}}},
+    ),
+    "a whole line": ("m.json", {"mcpServers": {"t": {"command": "notes 'a b'", "env": {"K": "v"}}}}),
+    "a line with a variable": ("m.json", {"mcpServers": {"t": {"command": "notes ${env:TWO}", "env": {"K": "v"}}}}),
+    "a line in a variable": ("m.json", {"mcpServers": {"t": {"command": "${LINE}", "env": {"K": "v"}}}}),
+}
+
+
+@pytest.mark.parametrize("client", COMMANDS)
+def test_every_clients_commands(home, monkeypatch, client):
+    for name, value in {"KEY": "v", "K": "v", "TWO": "a b", "LINE": 'notes "a b"'}.items():
+        monkeypatch.setenv(name, value)
+    target = only(home, *COMMANDS[client]).target
+    assert (target.command, target.env) == (("notes", "a b"), (("K", "v"),))
+
+
+@pytest.mark.parametrize("kind", ["http", "streamable-http", "streamableHttp", "streamable_http", "HTTP", "remote"])
+def test_spellings_of_a_transport(home, kind):
+    assert (
+        entry(home, {"type": kind, "url": A}).target.url
+        == entry(home, {"transport": {"type": kind, "url": A}}).target.url
+        == A
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "header", "value", "expected"),
+    [
+        (".mcp.json", "X-Team", "${EMPTY}", ""),
+        (".mcp.json", "X-Team", "${EMPTY:-coast}", ""),
+        (".mcp.json", "X-Team", "${UNSET:-${SET}}", "set"),
+        (".mcp.json", "X-Team", "$SET", "$SET"),
+        (".mcp.json", "X-Team", "${UNSET}", "needs_secret"),
+        (".vscode/mcp.json", "X-Team", "${env:UNSET}", ""),
+        (".vscode/mcp.json", "X-Key", "${env:UNSET}", "needs_secret"),
+        (".vscode/mcp.json", "X-Team", "${env:UNSET_TOKEN}", "needs_secret"),
+        (".vscode/mcp.json", "X-Team", "${command:pick}", "unfilled_template"),
+        (".gemini/settings.json", "X-Team", "$UNSET", ""),
+        (".gemini/settings.json", "X-Team", "$IN_DOTENV", "dot"),
+        ("mcp.json", "X-Team", "{env:SET}", "unfilled_template"),
+        ("mcp.json", "X-Team", "${{ secrets.SET }}", "unfilled_template"),
+    ],
+)
+def test_empty_and_unset_variables(home, monkeypatch, file, header, value, expected):
+    monkeypatch.setenv("EMPTY", "")
+    monkeypatch.setenv("SET", "set")
+    home.write(".env", "IN_DOTENV=dot")
+    server = entry(home, {"url": A, "headers": {header: value}}, file)
+    assert (server.skip or dict(server.access.headers)[header]) == expected
+
+
+def test_a_client_without_variables_sends_none(home, monkeypatch):
+    monkeypatch.setenv("KEY", "x")
+    assert only(home, "z.json", {"context_servers": {"t": {"url": A + "/${KEY}"}}}).skip == "unfilled_template"
+
+
+def test_codex_leaves_out_a_header_whose_variable_is_unset(home):
+    server = only(home, "c.toml", f'[mcp_servers.t]\nurl = "{A}"\nenv_http_headers = {{ X-Key = "NEVER_SET" }}')
+    assert (server.skip, server.access.headers) == (None, ())
+
+
+def test_a_shell_keeps_its_own_variables(home):
+    script = 'x=1; exec notes "${1}" ${HOME%/} ${x} ${OWN}'
+    server = entry(home, {"command": "bash", "args": ["-lc", script], "env": {"OWN": "1"}})
+    assert server.target.command == ("bash", "-lc", script)
+
+
+@pytest.mark.parametrize(
+    ("file", "keys", "beside", "off"),
+    [
+        (".gemini/settings.json", {"mcp": {"allowed": []}}, {}, False),
+        (".gemini/settings.json", {"mcp": {"allowed": ["other"]}}, {}, True),
+        (".gemini/settings.json", {"mcp": {"allowed": ["t"], "excluded": ["T"]}}, {}, True),
+        (".gemini/settings.json", {}, {".gemini/mcp-server-enablement.json": {"t": {"enabled": False}}}, True),
+        (".mcp.json", {}, {".claude/settings.local.json": {"disabledMcpjsonServers": ["t"]}}, True),
+        (".mcp.json", {}, {".claude/settings.json": {"enabledMcpjsonServers": []}}, False),
+    ],
+)
+def test_allow_and_deny_lists(home, file, keys, beside, off):
+    for name, content in beside.items():
+        home.write(name, content)
+    assert only(home, file, {"mcpServers": {"t": {"url": A}}, **keys}).skip == ("disabled" if off else None)
+
+
+@pytest.mark.parametrize(
+    ("file", "document", "skip"),
+    [
+        ("g.yaml", "extensions: {t: {type: stdio, cmd: x, enabled: false}}", "disabled"),
+        ("g.yaml", "extensions: {t: {type: stdio, cmd: x, env_keys: [NEVER_SET]}}", "needs_secret"),
+        ("opencode.json", {"mcp": {"t": {"enabled": False}}}, "disabled"),
+        ("z.json", {"context_servers": {"t": {"settings": {}}}}, "no_remote"),
+        ("continue.yaml", "mcpServers: [{uses: someone/notes}]", "no_remote"),
+        ("m.json", {"mcpServers": {"t": {"command": "notes --key 'open"}}}, "invalid"),
+    ],
+)
+def test_skips_in_the_other_formats(home, file, document, skip):
+    assert only(home, file, document).skip == skip
+
+
+def test_the_home_folder(home, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ann")
+    target = entry(home, {"command": "~/bin/notes", "args": ["~/a", "b~"], "cwd": "~"}, ".vscode/mcp.json").target
+    assert (target.command, target.cwd) == (("/home/ann/bin/notes", "/home/ann/a", "b~"), "/home/ann")
+
+
+def test_a_plugins_manifest_and_root(home):
+    home.write("servers.json", {"t": {"command": "${CLAUDE_PLUGIN_ROOT}/notes"}})
+    target = only(home, ".claude-plugin/plugin.json", {"name": "p", "mcpServers": "./servers.json"}).target
+    assert (target.command, dict(target.env)["CLAUDE_PLUGIN_ROOT"]) == ((f"{home.folder}/notes",), str(home.folder))
+
+
+def test_a_helper_is_told_its_server_and_replaces_a_header(home):
+    helper = """printf '{"x-key": "%s %s"}' "$CLAUDE_CODE_MCP_SERVER_NAME" "$CLAUDE_CODE_MCP_SERVER_URL\""""
+    server = entry(home, {"url": A, "headers": {"X-Key": "old", "Connection": "close"}, "headersHelper": helper})
+    assert server.access.headers == (("x-key", f"t {A}"),)
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "npx -y mcp-remote@latest",
+        "npx --registry https://b.example -p mcp-remote@0.1 mcp-remote",
+        "/opt/node/bin/npx @someone/mcp-remote",
+        "pnpm dlx mcp-remote",
+        "yarn dlx mcp-remote",
+        "npm exec --yes -- mcp-remote",
+        "bun x mcp-remote",
+        "deno run -A npm:mcp-remote",
+        "node /opt/node_modules/mcp-remote/dist/proxy.js",
+        "cmd /d /C npx.cmd mcp-remote",
+        "wsl -d Debian -- env A=b npx mcp-remote",
+        "mise exec node@22 -- npx mcp-remote",
+    ],
+)
+def test_ways_to_launch_the_bridge(home, launcher):
+    words = [*launcher.split(), "--resource", B, A, "3334", "--header", "X-Key: ${K}", "--header", "dropped"]
+    line = shlex.join(words)
+    for command, *arguments in (words, [line], ["bash", "-lc", f"exec {line}"]):
+        content = {"command": command, "args": arguments, "env": {"K": "from-env"}}
+        [server] = feed_of(home, "client_config", "z.json", {"context_servers": {"t": content}}).servers
+        assert (server.target.url, dict(server.access.headers)) == (A, KEY)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["npx", "-p", "mcp-remote", "other", A],
+        ["docker", "run", "mcp-remote", A],
+        ["sh", "-c", f". env && npx mcp-remote {A}"],
+    ],
+)
+def test_commands_that_are_more_than_a_bridge(home, command):
+    assert entry(home, {"command": command[0], "args": command[1:]}).target.command == tuple(command)
+
+
+def test_a_bridges_header_file_and_ca(home):
+    home.write("headers", "# ours\nX-Key: from-env\n")
+    bridge = {
+        "command": "mcp-remote",
+        "args": [A, "--header-file", "headers"],
+        "env": {"NODE_EXTRA_CA_CERTS": "ca.pem"},
+    }
+    access = entry(home, bridge).access
+    assert (dict(access.headers), access.tls) == (KEY, Tls(str(home.folder / "ca.pem"), keep_system_roots=True))
+
+
+def test_a_path_with_a_space_stays_whole(home):
+    program = str(home.write("My Tools/the notes", ""))
+    assert entry(home, {"command": program, "args": ["x"]}).target.command == (program, "x")
+
+
+def test_a_whole_command_line_runs_and_leaks_no_key(home):
+    key, server = "made-up-key", shlex.join(scripted("plain"))
+    lines = {
+        "runs": server,
+        "runs_in_a_shell": f"cd / && {server}",
+        "missing": f"no-such-program --api-key {key}",
+        "missing_path": f"/no/such --api-key {key}",
+        "assigned": f"API_KEY={key} no-such-program",
+        "echoed": f"echo --api-key {key} >&2 && false",
+    }
+    home.write("mcp.json", {"mcpServers": {name: {"command": line} for name, line in lines.items()}})
+    daemon = home.watch(
+        {}, sources=[{"name": "ed", "type": "client_config", "path": "mcp.json", "allow_commands": True}]
+    )
+    seen = [daemon.http.get(path).text for path in ("/api/v1/servers", "/api/v1/export", "/servers/ed/missing")]
+    assert daemon.metrics()("servers", state="up") == 2
+    daemon.stop()
+    seen.append(home.run("probe", "--json", "--", lines["missing"], status=3).stdout)
+    assert key not in "".join([*seen, daemon.log, home.database.read_bytes().decode("latin-1")])
+
+
+def test_a_whole_command_line_in_the_configuration_is_refused_unquoted(home):
+    with pytest.raises(UserError, match="only the program") as raised:
+        load_config(home.configure({"s": {"command": "/opt/notes --key made-up-key"}}).config)
+    assert "made-up-key" not in str(raised.value)
+
+
+def test_check_config_examines_a_sources_commands_and_runs_none(home):
+    entries = {
+        "program": {"command": "no-such-program"},
+        "folder": {"command": sys.executable, "cwd": "nowhere"},
+        "variable": {"command": sys.executable, "args": ["${NEVER_SET}"]},
+        "fine": {"url": A, "headersHelper": "touch ran"},
+    }
+    home.write(".mcp.json", {"mcpServers": entries})
+    home.configure({}, sources=[{"name": "ed", "type": "client_config", "path": ".mcp.json", "allow_commands": True}])
+    notes = home.run("check-config").stderr
+    assert [name for name in entries if f"ed/{name}" in notes] == ["program", "folder", "variable"]
+    assert not (home.folder / "ran").exists()
+
+
+def test_a_file_of_no_known_client_is_refused_with_the_clients_that_we_read(home):
+    assert "opencode, Zed" in feed_of(home, "client_config", "x.yaml", "tools: {a: b}").error

@@ -1,0 +1,186 @@
+import asyncio
+import json
+import shutil
+import threading
+import time
+from dataclasses import replace
+
+import anyio
+import pytest
+
+from mcpwatch.auth import Logins
+from mcpwatch.auth.issuer import OAuthClient, Tokens
+from mcpwatch.auth.stored_logins import StoredLogin
+from mcpwatch.model import Access, Login
+from mcpwatch.net import Network
+from mcpwatch.reader import Reader
+from tests.login.support import Vendor
+from tests.support.base import DATA, server_at, until
+from tests.support.scripted import MODERN, Reply
+
+
+class LoggedIn(Vendor):
+    def __init__(self, serve, folder, **options):
+        super().__init__(serve, **options)
+        self.logins, self.access, self.refresh = Logins(folder), {"first-access"}, "first-refresh"
+        self.entry = server_at(self.server.url, access=Access(login=Login()))
+        self.store()
+
+    def store(self, renew_in=3000, expires_in=3600):
+        login = StoredLogin(
+            server=self.server.url,
+            issuer=self.issuer.origin,
+            token_endpoint=f"{self.issuer.origin}/token",
+            allow_private=True,
+            client=OAuthClient("registered"),
+            resource=self.server.url,
+            tokens=Tokens("first-access", self.refresh, time.time() + expires_in, time.time() + renew_in),
+            logged_in_at=1,
+        )
+        asyncio.run(self.logins.save("s", login))
+
+    async def reading(self, entry=None):
+        return (await Reader(Network(), self.logins.folder).read(entry or self.entry)).outcome
+
+    def read(self, entry=None):
+        return asyncio.run(self.reading(entry))
+
+
+@pytest.fixture
+def vendor(serve, tmp_path):
+    return LoggedIn(serve, tmp_path)
+
+
+def test_many_readers_refresh_once_and_store_the_token_before_they_use_it(vendor):
+    stored = []
+    vendor.guard_also = lambda r: stored.append(r.headers["authorization"][7:] == vendor.logins.load("s").tokens.access)
+    vendor.store(-1, -1)
+
+    async def together():
+        return await asyncio.gather(*(vendor.reading() for _ in range(8)))
+
+    assert all(outcome.surface.tools for outcome in asyncio.run(together()))
+    assert ([form["resource"] for form in vendor.refreshes], set(stored)) == ([vendor.server.url], {True})
+
+
+def test_an_answer_without_a_refresh_token_keeps_the_old_one(vendor):
+    vendor.rotates = False
+    vendor.store(-1, -1)
+    assert vendor.read().surface.tools and vendor.logins.load("s").tokens.refresh == "first-refresh"
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        (Reply(503, {"error": "invalid_grant"}), "http_5xx"),
+        (Reply(429), "rate_limited"),
+        (Reply(None), "connect"),
+        (Reply(200, b"<html>"), "auth"),
+        (Reply(400, {"error": "temporarily_unavailable"}), "auth"),
+        (Reply(401, {"error": "invalid_client"}), "login_required"),
+    ],
+)
+def test_a_fault_of_the_issuer_erases_nothing(vendor, fault, reason):
+    vendor.store(-1, -1)
+    vendor.interfere = lambda request: fault
+    assert (vendor.read().reason, len(vendor.refreshes)) == (reason, 1)
+    vendor.interfere = lambda request: None
+    assert vendor.read().surface.tools
+
+
+def test_a_token_that_is_still_good_bridges_a_fault_of_the_issuer(vendor):
+    vendor.store(-1, 50)
+    vendor.issuer.outage = 503
+    assert vendor.read().surface.tools and len(vendor.issuer.requests) == 1
+
+
+def test_invalid_grant_needs_a_person_and_is_not_asked_again(vendor):
+    vendor.store(-1, -1)
+    vendor.refresh = None
+    first, second = vendor.read(), vendor.read()
+    assert (first.reason, second.reason, len(vendor.refreshes)) == ("login_required", "login_required", 1)
+    assert "invalid_grant" in second.detail and second.detail.endswith("Run `mcpwatch login s`")
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_refused_modern_opening_is_no_cause_for_a_refresh(vendor, status):
+    vendor.guard_also = lambda request: request.modern and Reply(status)
+    assert (vendor.read().fallback, vendor.refreshes) == ("auth_refused", [])
+
+
+@pytest.mark.parametrize("protocol", ["auto", "modern"])
+def test_a_revoked_access_token_is_replaced_without_leaving_the_modern_era(serve, tmp_path, protocol):
+    vendor = LoggedIn(serve, tmp_path, version=MODERN)
+    vendor.access.clear()
+    outcome = vendor.read(server_at(vendor.server.url, access=Access(login=Login()), protocol=protocol))
+    assert (outcome.capture.era, outcome.fallback, len(vendor.refreshes)) == ("modern", None, 1)
+
+
+def test_a_server_that_refuses_fresh_tokens_gets_one_refresh_and_ends_no_login(vendor):
+    vendor.guard_also = lambda request: Reply(401)
+    assert (vendor.read().reason, len(vendor.refreshes), vendor.logins.load("s").ended) == ("auth", 1, None)
+
+
+def test_another_issuer_gets_nothing(vendor, serve):
+    other = serve()
+    vendor.resource["authorization_servers"], vendor.access = [other.origin], set()
+    outcome = vendor.read()
+    assert (outcome.reason, other.requests, vendor.issuer.requests) == ("login_required", [], [])
+    assert other.origin in outcome.detail
+
+
+def test_another_url_gets_no_token(vendor, serve):
+    other = serve()
+    assert (vendor.read(replace(vendor.entry, target=server_at(other.url).target)).reason, other.requests) == (
+        "login_required",
+        [],
+    )
+
+
+def test_a_wanted_scope_is_kept_for_the_next_login(vendor):
+    wants = {"WWW-Authenticate": 'Bearer error="insufficient_scope", scope="tides:all"'}
+    vendor.guard_also = lambda request: Reply(403, headers=wants)
+    assert (vendor.read().reason, vendor.refreshes) == ("login_required", [])
+    assert vendor.logins.load("s").wanted_scopes == ("tides:all",)
+
+
+def test_an_expired_login_without_a_refresh_token(vendor):
+    vendor.refresh = None
+    vendor.store(-1, -1)
+    assert (vendor.read().reason, vendor.server.requests) == ("login_required", [])
+
+
+def test_a_refresh_under_way_outlasts_a_stop(vendor):
+    stopped = threading.Event()
+    vendor.interfere = lambda request: not stopped.wait(20)
+    vendor.store(-1, -1)
+
+    async def stop_meanwhile():
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(vendor.reading)
+            await anyio.to_thread.run_sync(until, lambda: vendor.refreshes)
+            tasks.cancel_scope.cancel()
+            stopped.set()
+
+    asyncio.run(stop_meanwhile())
+    assert vendor.logins.load("s").tokens.refresh == vendor.refresh != "first-refresh"
+
+
+def test_no_token_is_spent_while_its_successor_could_not_be_stored(vendor):
+    vendor.store(-1, -1)
+    vendor.logins.path("s").with_suffix(".new").mkdir()
+    assert (vendor.read().reason, vendor.refreshes) == ("config", [])
+
+
+@pytest.mark.parametrize("damage", ["", "[]", '{"server": 1}'])
+def test_a_damaged_file_is_named_and_kept(vendor, damage):
+    (path := vendor.logins.path("s")).write_text(damage)
+    outcome = vendor.read()
+    assert (outcome.reason, "damaged" in outcome.detail, path.read_text()) == ("login_required", True, damage)
+
+
+def test_the_first_format_of_a_login_loads_whole(tmp_path):
+    logins = Logins(shutil.copytree(DATA / "logins", tmp_path / "logins"))
+    before = json.loads(logins.path("ed/tides").read_text())
+    asyncio.run(logins.save("ed/tides", logins.load("ed/tides")))
+    assert json.loads(logins.path("ed/tides").read_text()) == before

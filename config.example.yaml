@@ -58,6 +58,8 @@ servers:
   #     client_secret_file: /run/secrets/billing
   #     token_url: https://login.example/oauth/token
   #
+  # - {name: vendor, url: "https://vendor.example/mcp", login: true}   # then: mcpwatch login vendor
+  #
   # - name: files
   #   command: npx
   #   args: [-y, "@modelcontextprotocol/server-filesystem", /srv/shared]

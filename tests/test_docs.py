@@ -3,7 +3,7 @@
 import re
 
 from mcpwatch.cli.app import app
-from mcpwatch.config import schema
+from mcpwatch.config import access, schema
 from mcpwatch.model import EventType, Excuse, Fallback, Kind, Reason, Skip, State, Verdict
 from tests.monitoring.test_alerts import ALERTS
 from tests.support.base import DATA, ROOT
@@ -21,7 +21,12 @@ def test_every_public_name_is_documented():
     names = set(re.findall(r"# TYPE mcpwatch_(\w+)", (DATA / "metrics.txt").read_text()))
     names |= {name.removeprefix("Mcpwatch") for name in ALERTS}
     names |= {value for kind in (EventType, Excuse, Fallback, Kind, Reason, Skip, State, Verdict) for value in kind}
-    names |= {key for name, section in vars(schema).items() if name.endswith("Section") for key in section.model_fields}
+    names |= {
+        key
+        for name, section in (vars(schema) | vars(access)).items()
+        if name.endswith("Section")
+        for key in section.model_fields
+    }
     names |= {command.name or command.callback.__name__ for command in app.registered_commands}
     assert names - quoted == set()
 

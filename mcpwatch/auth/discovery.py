@@ -5,7 +5,15 @@ from dataclasses import dataclass
 
 from mcpwatch.auth.challenge import scopes_in
 from mcpwatch.auth.issuer import IssuerRequests
-from mcpwatch.auth.metadata import as_metadata, document_at, issuers_of, resource_of, stated_resource, usual_places
+from mcpwatch.auth.metadata import (
+    as_metadata,
+    document_at,
+    is_among,
+    issuers_of,
+    resource_of,
+    stated_resource,
+    usual_places,
+)
 from mcpwatch.model import Challenge, Json, Login, ReadError, Reason
 from mcpwatch.net.client import Client, Url, parse_url, same_origin
 from mcpwatch.text.display import shorten
@@ -59,7 +67,7 @@ async def discover(
             "If that is right, set login.resource to it"
         )
     named = issuers_of(own)
-    if login.issuer and named and login.issuer not in named:
+    if login.issuer and named and not is_among(login.issuer, named):
         raise _refused(f"the server names the issuer {shorten(named[0], 200)}, which is not login.issuer")
     if named or login.issuer:
         issuer, metadata = await _first_issuer(requests, server, [login.issuer] if login.issuer else named)

@@ -103,7 +103,8 @@ class IssuerRequests:
                 problem = reply.refusal(f"the issuer {issuer}")
             elif reply.response.ok and "issuer" in reply.document:
                 stated = shorten(str(reply.document["issuer"]), 200)
-                problem = ReadError(Reason.AUTH, f"the metadata of the issuer {issuer} is that of {stated}")
+                fix = ". If that is right, set `issuer` to it" if stated.rstrip("/") == issuer.rstrip("/") else ""
+                problem = ReadError(Reason.AUTH, f"the metadata of the issuer {issuer} is that of {stated}{fix}")
         if problem:
             raise problem
         return None

@@ -79,3 +79,8 @@ def stated_resource(metadata: Json, server: Url) -> str | None:
 def issuers_of(metadata: Json) -> list[str]:
     listed = metadata.get("authorization_servers") if metadata else None
     return [issuer for issuer in listed if isinstance(issuer, str)] if isinstance(listed, list) else []
+
+
+def is_among(issuer: str, named: list[str]) -> bool:
+    """Servers often add a slash to their issuer's name."""
+    return issuer.rstrip("/") in (each.rstrip("/") for each in named)

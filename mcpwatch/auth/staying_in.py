@@ -9,7 +9,7 @@ import anyio
 
 from mcpwatch.auth.discovery import find_metadata
 from mcpwatch.auth.issuer import PUBLIC, IssuerRequests, OAuthClient, Reply, secret_in
-from mcpwatch.auth.metadata import issuers_of, resource_of
+from mcpwatch.auth.metadata import is_among, issuers_of, resource_of
 from mcpwatch.auth.stored_logins import Logins, StoredLogin
 from mcpwatch.model import Challenge, Login, ReadError, Reason
 from mcpwatch.net.client import Client, Url, parse_url
@@ -67,7 +67,7 @@ class LoginInUse:
             return
         if stored is None:
             raise self._none_stored()
-        if (named := await self._named_issuers(stored, challenge)) and stored.issuer not in named:
+        if (named := await self._named_issuers(stored, challenge)) and not is_among(stored.issuer, named):
             detail = f"the server now names the issuer {shorten(named[0], 150)}, and the login is from {stored.issuer}"
             raise ReadError(Reason.LOGIN_REQUIRED, detail)
         await self._refresh(stored.tokens.access)
@@ -126,7 +126,11 @@ class LoginInUse:
             await self._logins.save(self._name, stored)
             self._stored = stored
             return stored
-        final = bool(reply.error) and not reply.is_passing_fault
+        # A 403 or 404 is more often a firewall's than the issuer's. GitHub refuses with 200.
+        meant = (
+            reply.response.status in (400, 401) or (reply.response.ok and reply.error) or reply.error == "invalid_grant"
+        )
+        final = meant and not reply.is_passing_fault
         error = reply.refusal("asked for a refresh, the issuer", Reason.LOGIN_REQUIRED if final else Reason.AUTH)
         if final and reply.error == "invalid_grant":
             await self._logins.save(self._name, replace(stored, ended=self._masker.text(error.detail)))
@@ -152,7 +156,7 @@ def unfit(stored: StoredLogin, login: Login, server: Url) -> str | None:
         return "the login was made for another URL"
     if login.issuer not in (None, stored.issuer):
         return f"the login is from another issuer, {stored.issuer}"
-    if stored.configured and login.client_id != stored.client.id:
+    if (stored.configured or login.client_id) and login.client_id != stored.client.id:
         return "the login was made with another client_id"
     return None
 

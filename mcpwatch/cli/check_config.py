@@ -8,6 +8,7 @@ from mcpwatch import web
 from mcpwatch.cli.launch import FINE
 from mcpwatch.cli.output import remark, say
 from mcpwatch.config import Config, load_config, load_without_secrets
+from mcpwatch.config.command_line import ASSIGNMENT
 from mcpwatch.config.web import load_web_config
 from mcpwatch.drift.noise import covers_whole_text
 from mcpwatch.model import IgnoreRule, Server, UserError
@@ -75,7 +76,8 @@ def _missing_here(config: Config, servers: Sequence[Server]) -> Iterator[str]:
             yield f"the record {peer.location.path} of the peer {peer.name} does not exist"
     for server in servers:
         target = server.target
-        if target.command and not find_program(target.command[0], dict(target.env), target.cwd):
+        words = [word for word in target.command if word != "env" and not ASSIGNMENT.fullmatch(word)]
+        if words and not words[0].startswith("-") and not find_program(words[0], dict(target.env), target.cwd):
             yield f"the program of {server.name} was not found"
         if target.cwd and not Path(target.cwd).is_dir():
             yield f"the folder in which {server.name} starts does not exist"

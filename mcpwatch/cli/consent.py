@@ -21,7 +21,6 @@ from mcpwatch.auth.logging_in import Authorization, Query
 from mcpwatch.cli.output import remark
 from mcpwatch.model import Login, ReadError, Reason, UserError
 
-_PATH = "/callback"
 _WAIT_MINUTES = 10
 
 
@@ -84,8 +83,10 @@ async def asking(login: Login, *, browser: bool) -> AsyncIterator[Consent]:
         cause = os.strerror(error.errno or 0)
         raise UserError(f"cannot listen on port {login.redirect_port}, the login's redirect_port: {cause}") from None
     with listener:
-        consent = Consent(f"http://{login.redirect_host}:{listener.getsockname()[1]}{_PATH}", browser=browser)
-        async with web.serve(Starlette(routes=[Route(_PATH, consent.redirected)]), listener):
+        consent = Consent(
+            f"http://{login.redirect_host}:{listener.getsockname()[1]}{login.redirect_path}", browser=browser
+        )
+        async with web.serve(Starlette(routes=[Route(login.redirect_path, consent.redirected)]), listener):
             yield consent
 
 

@@ -70,6 +70,10 @@ async def _log_in(server: Server, login: Login, reader: Reader, consent: Consent
             stored = await _in_time(finish(await consent.ask(authorization)))
         async with logins.locked(server.name):
             await logins.save(server.name, stored)
+        # With the same client, the old tokens may belong to the same grant as the new ones.
+        if earlier and not earlier.ended and (earlier.issuer, earlier.client.id) != (stored.issuer, stored.client.id):
+            remark("This replaces an earlier login.")
+            await _revoke(server, earlier)
         reading = await reader.read(server)
         refusal, outcome = reading.challenge, reading.outcome
         if not (

@@ -5,8 +5,8 @@ import re
 import shlex
 from pathlib import Path
 
-_NEEDS_A_SHELL = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*?(?:\s(?:&&|\|\|?|[0-9]?>)|;\s|\$\(|`|\n)""")
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_NEEDS_A_SHELL = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*?(?:&&|\|\||\s(?:\||[0-9]?>)|[;`\n]|\$\()""")
+ASSIGNMENT = re.compile(r"([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
 
 
 def is_line(command: str, cwd: Path) -> bool:
@@ -23,12 +23,16 @@ def needs_a_shell(line: str) -> bool:
     return _NEEDS_A_SHELL.match(line.strip()) is not None
 
 
-def words_of(line: str) -> list[str]:
+def home_expanded(text: str) -> str:
+    return os.path.expanduser(text) if re.match(r"~(/|$)", text) else text  # noqa: PTH111 - Path would tidy the text
+
+
+def words_of(line: str, *, more_follow: bool = False) -> list[str]:
     """What to start. Raises ValueError with a cause that does not quote the line."""
     if needs_a_shell(line):
-        return ["sh", "-c", line]
+        return ["sh", "-c", f'{line.rstrip()} "$@"', "sh"] if more_follow else ["sh", "-c", line]
     try:
-        words = shlex.split(line)
+        words = list(map(home_expanded, shlex.split(line)))
     except ValueError:
         raise ValueError("the command line has a quote that is not closed") from None
     if not words:

@@ -58,6 +58,8 @@ class SourceConfig:
     exclude: tuple[str, ...] = ()
     sample: int | None = None
     allow_commands: bool = False
+    sets_tls: bool = False
+    """Its `tls` is its own, and not that of `defaults`."""
     runs_helpers: bool = True
     """False for `check-config`, which runs nothing."""
 
@@ -310,7 +312,7 @@ class _Loader:
         if command:
             if is_line(command[0], Path.cwd()):
                 try:
-                    command = [*words_of(command[0]), *command[1:]]
+                    command = [*words_of(command[0], more_follow=len(command) > 1), *command[1:]]
                 except ValueError as error:
                     raise UserError(f"{error}.") from None
             name = command_endpoint(command, {}).display
@@ -346,6 +348,7 @@ class _Loader:
             exclude=tuple(section.exclude),
             sample=section.sample,
             allow_commands=section.allow_commands,
+            sets_tls=section.tls is not None,
         )
 
     def _peer(self, section: PeerSection, variables: Variables) -> Peer:

@@ -124,6 +124,7 @@ class Login:
     resource: str | None = None
     redirect_host: str = "127.0.0.1"
     redirect_port: int = 0
+    redirect_path: str = "/callback"
     tls: Tls | None = None
     required: bool = True
     """False where many servers share the setting. One that lets us in without a login is then read without."""

@@ -98,12 +98,13 @@ def selected(source: SourceConfig, items: list[Item]) -> list[Item]:
     return sorted(remote, key=lambda item: hashlib.sha256(ascii(item.name).encode()).digest())[: source.sample]
 
 
-def _access(shared: Access, item: Item) -> Access:
+def _access(source: SourceConfig, item: Item) -> Access:
     """The source's own TLS and OAuth settings win over an entry's."""
+    shared = source.access
     if not item.target.url:
         return Access(proxy_url=shared.proxy_url, no_proxy=shared.no_proxy)
     access = with_credentials(shared, item.headers) if item.headers else shared
-    if item.tls and access.tls == Tls():
+    if item.tls and not source.sets_tls:
         access = replace(access, tls=item.tls)
     if item.login and access.login and not access.login.client_id:
         unset = Login()
@@ -126,7 +127,7 @@ def to_server(source: SourceConfig, item: Item) -> Server:
         name,
         source.name,
         item.target,
-        _access(source.access, item),
+        _access(source, item),
         source.settings,
         labels,
         variables,

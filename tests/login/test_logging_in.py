@@ -13,7 +13,7 @@ from mcpwatch.model import Access, Challenge, Login, ReadError, Tls, UserError
 from mcpwatch.net import Client, Network, parse_url
 from mcpwatch.secrets.masking import Masker
 from tests.login.support import Vendor, log_in, redirect_of
-from tests.support.base import read
+from tests.support.base import free_port, read
 from tests.support.scripted import Reply
 
 
@@ -103,6 +103,27 @@ def test_a_configured_client_stays_with_its_issuer_and_its_secret_is_not_stored(
     vendor.resource["authorization_servers"] = [other.issuer.origin]
     assert "set login.issuer" in log_in(home, status=3)
     assert {request.path for request in other.issuer.requests} == {"/.well-known/oauth-authorization-server"}
+
+
+def test_a_login_at_another_issuer_revokes_the_one_that_it_replaces(home, vendor, serve):
+    log_in(home)
+    other = Vendor(serve)
+    log_in(home.configure({"s": {"url": other.server.url, "login": True}}))
+    assert (vendor.refresh, bool(other.refresh)) == (None, True)
+
+
+def test_an_issuer_that_the_server_names_with_a_slash(vendor):
+    vendor.resource["authorization_servers"] = [vendor.issuer.origin + "/"]
+    with pytest.raises(ReadError, match="set `issuer` to it"):
+        prepared(vendor)
+    assert prepared(vendor, Login(issuer=vendor.issuer.origin)).address.startswith(vendor.issuer.origin)
+
+
+def test_the_redirect_of_a_client_file(home, vendor):
+    oauth = {"clientId": "gem", "redirectUri": f"http://127.0.0.1:{free_port()}/oauth/callback"}
+    home.write("m.json", {"mcpServers": {"v": {"url": vendor.server.url, "oauth": oauth}}})
+    log_in(home.configure({}, sources=[{"name": "e", "type": "client_config", "path": "m.json", "login": True}]), "e/v")
+    assert vendor.asked["redirect_uri"] == oauth["redirectUri"]
 
 
 @pytest.mark.parametrize("reachable", [True, False])

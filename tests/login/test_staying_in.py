@@ -77,7 +77,9 @@ def test_an_answer_without_a_refresh_token_keeps_the_old_one(vendor):
         (Reply(None), "connect"),
         (Reply(200, b"<html>"), "auth"),
         (Reply(400, {"error": "temporarily_unavailable"}), "auth"),
+        (Reply(403, {"error": "blocked by the firewall"}), "auth"),
         (Reply(401, {"error": "invalid_client"}), "login_required"),
+        (Reply(400, b"error=invalid_grant"), "login_required"),
     ],
 )
 def test_a_fault_of_the_issuer_erases_nothing(vendor, fault, reason):

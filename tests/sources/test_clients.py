@@ -1,9 +1,11 @@
 """A client's file that works in its own client works here."""
 
 import shlex
+import subprocess
 import sys
 
 import pytest
+import trustme
 
 from mcpwatch.config import load_config
 from mcpwatch.model import Tls, UserError
@@ -352,3 +354,37 @@ def test_check_config_examines_a_sources_commands_and_runs_none(home):
 
 def test_a_file_of_no_known_client_is_refused_with_the_clients_that_we_read(home):
     assert "opencode, Zed" in feed_of(home, "client_config", "x.yaml", "tools: {a: b}").error
+
+
+@pytest.mark.parametrize("line", ["cd . && echo", "cd .&&echo", "cd .;echo", "A-B=1 echo"])
+def test_the_args_of_a_line_reach_its_program(home, line):
+    command = entry(home, {"command": line, "args": ["--read-only", "a b"]}).target.command
+    assert subprocess.check_output(command, text=True) == "--read-only a b\n"
+
+
+def test_the_home_folder_in_a_line(home, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ann")
+    assert entry(home, {"command": "python3 ~/s.py"}).target.command == ("python3", "/home/ann/s.py")
+
+
+def test_a_variable_inside_a_variable_is_not_sent(home):
+    bridge = {"command": "mcp-remote", "args": [A, "--header", "X-Key:${H}"], "env": {"H": "${NEVER_SET}"}}
+    assert only(home, "zed.json", {"context_servers": {"t": bridge}}).skip == "unfilled_template"
+
+
+@pytest.mark.parametrize(("name", "sent"), [("KEY", "from-env"), ("NEVER_SET", "eu:1")])
+def test_the_default_of_a_dev_containers_variable(home, name, sent):
+    server = entry(home, {"url": A, "headers": {"X-Region": f"${{localEnv:{name}:eu:1}}"}}, ".vscode/mcp.json")
+    assert server.access.headers == (("X-Region", sent),)
+
+
+def test_an_entrys_ca_wins_over_the_default_one(home, serve, authority):
+    url = serve(certificate=authority.issue_cert("127.0.0.1")).url
+    home.write("own.pem", authority.cert_pem.bytes())
+    home.write("other.pem", trustme.CA().cert_pem.bytes())
+    bridge = {"command": "mcp-remote", "args": [url], "env": {"NODE_EXTRA_CA_CERTS": "own.pem"}}
+    home.write("m.json", {"mcpServers": {"t": bridge}})
+    home.configure(
+        {}, {"tls": {"ca_file": "other.pem"}}, sources=[{"name": "e", "type": "client_config", "path": "m.json"}]
+    )
+    assert home.json("probe")[0]["tools"]

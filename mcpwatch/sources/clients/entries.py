@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from dotenv import dotenv_values
 
 from mcpwatch.config import values
-from mcpwatch.config.command_line import is_line, words_of
+from mcpwatch.config.command_line import home_expanded, is_line, words_of
 from mcpwatch.config.yamlfile import parse_yaml
 from mcpwatch.model import Json, Skip, Target, Transport, UserError
 from mcpwatch.secrets.endpoints import SHELL_OPTION
@@ -21,7 +21,7 @@ from mcpwatch.sources.clients import dialects
 from mcpwatch.sources.clients.bridge import bridge_in, remote_behind
 from mcpwatch.sources.clients.layouts import Entry, is_set, items, members
 from mcpwatch.sources.clients.remote import Remote, claude_places, helper_headers, kind_of, remote_in
-from mcpwatch.sources.clients.variables import Expander, as_text, home_expanded
+from mcpwatch.sources.clients.variables import Expander, as_text
 from mcpwatch.sources.items import Item, Unusable, skipped
 from mcpwatch.text.files import read_text
 
@@ -122,7 +122,7 @@ def _local(keys: dict[str, Json], expander: Expander, may: Permissions) -> Remot
     if bridge:
         return remote_behind(bridge, env, cwd, filling)
     program = home_expanded(filling.text(words[0]))
-    command = words_of(program) if is_line(program, cwd) else [program]
+    command = words_of(program, more_follow=len(words) > 1) if is_line(program, cwd) else [program]
     for before, word in itertools.pairwise(words):
         is_script = SHELL_OPTION.fullmatch(before) and re.search(r"sh$", command[0])
         text = filling.script(word, env) if is_script else filling.text(word, setting=before)
@@ -147,7 +147,7 @@ def _words(keys: dict[str, Json], expander: Expander) -> list[str]:
             return [first, *rest]
     if re.match(r"[A-Za-z]:\\", line):  # A Windows path: no shell's rules apply.
         line = line.replace("\\", "/") if not rest else _SPACE.join(line.split(" ")).replace("\\", "/")
-    return [*(word.replace(_SPACE, " ") for word in words_of(line)), *rest]
+    return [*(word.replace(_SPACE, " ") for word in words_of(line, more_follow=bool(rest))), *rest]
 
 
 def _cwd(keys: dict[str, Json], expander: Expander) -> Path:

@@ -5,13 +5,16 @@ import os
 import re
 import signal
 import subprocess
+from dataclasses import replace
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from mcpwatch.auth.challenge import scopes_in
+from mcpwatch.config.command_line import home_expanded
 from mcpwatch.model import Json, Login, Skip, Tls, Transport
 from mcpwatch.sources.clients import dialects
 from mcpwatch.sources.clients.layouts import is_set, members
-from mcpwatch.sources.clients.variables import Expander, as_text, home_expanded
+from mcpwatch.sources.clients.variables import Expander, as_text
 from mcpwatch.sources.items import Unusable
 from mcpwatch.text import jsontext
 
@@ -82,6 +85,15 @@ def login_in(settings: dict[str, Json], expander: Expander) -> Login | None:
             redirect_host="localhost" if port else Login().redirect_host,
             redirect_port=port,
         )
+        redirect = urlsplit(expander.to_send(found.get("redirecturi", "")))
+        if (
+            redirect.hostname in ("localhost", "127.0.0.1")
+            and redirect.port
+            and re.fullmatch(r"[\w/.-]+", redirect.path)
+        ):
+            login = replace(
+                login, redirect_host=redirect.hostname, redirect_port=redirect.port, redirect_path=redirect.path
+            )
         return login if login != Login() else None
     return None
 

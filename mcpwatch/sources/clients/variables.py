@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import date, time
 from pathlib import Path
 
+from mcpwatch.config.command_line import home_expanded
 from mcpwatch.model import Json, Skip, UserError
 from mcpwatch.secrets.masking import names_a_secret
 from mcpwatch.sources.clients import dialects
@@ -33,10 +34,6 @@ _WORKSPACE = (
 @functools.cache
 def _pattern(syntaxes: tuple[Syntax, ...]) -> re.Pattern[str]:
     return re.compile("|".join(syntax.value for syntax in syntaxes) or "(?!)")
-
-
-def home_expanded(text: str) -> str:
-    return os.path.expanduser(text) if re.match(r"~(/|$)", text) else text  # noqa: PTH111 - Path would tidy the text
 
 
 def as_text(value: Json) -> str:
@@ -66,10 +63,12 @@ class Expander:
 
     def to_send(self, value: Json, *, setting: str | None = None) -> str:
         """For a URL or a header, where another client's kind of variable is a mistake too."""
-        if found := _pattern(_UNMISTAKABLE).search(self.pattern.sub("", as_text(value))):
+        foreign = _pattern(_UNMISTAKABLE).search
+        # A fallback, or a variable of the entry's own, may hold one as well.
+        if found := foreign(self.pattern.sub("", as_text(value))) or foreign(text := self.text(value, setting=setting)):
             sign = found[0][: found[0].index("{") + 1]
             raise Unusable(Skip.UNFILLED_TEMPLATE, f"this client does not fill in a variable written with {sign}")
-        return self.text(value, setting=setting)
+        return text
 
     def script(self, value: str, own: Collection[str]) -> str:
         """What is a shell's own is left to it: its syntax, the script's variables, and those named in `own`."""
@@ -118,7 +117,7 @@ class Expander:
             folder = entry.file.parent if entry.dialect is dialects.OPENCODE else entry.workspace
             return self.used.setdefault(f"secret file {rest}", self.file(rest, folder).strip())
         prefixed = kind in ("env", "localEnv", "secrets") and bool(rest) and not rest.startswith("-")
-        name, has_fallback, fallback = (rest if prefixed else expression).partition(":-")
+        name, has_fallback, fallback = (rest if prefixed else expression).partition(":" if kind == "localEnv" else ":-")
         if not (prefixed or _NAME.fullmatch(name)):
             raise Unusable(Skip.UNFILLED_TEMPLATE, f"only the editor can fill in a variable of the kind {kind}")
         if name not in self.environ:

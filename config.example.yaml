@@ -68,6 +68,7 @@ servers:
 # sources:
 #   - {name: public, type: registry, sample: 500}
 #   - {name: editor, type: client_config, path: .mcp.json, allow_commands: true}
+#   - {name: cluster, type: kubernetes, copy_labels: [team]}
 #   - {name: fleet, type: file_sd, path: "targets/*.json"}
 #   - {name: catalogue, type: http_sd, url: "https://catalogue.example/mcp-targets"}
 #   - {name: partners, type: url_list, path: partners.txt}

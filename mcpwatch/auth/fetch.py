@@ -13,7 +13,8 @@ from mcpwatch.text.display import printable
 
 
 class Fetcher:
-    def __init__(self, client: Client, credentials: Credentials, url: str) -> None:
+    def __init__(self, client: Client, credentials: Credentials, url: str, masker: Masker) -> None:
+        self._masker = masker
         self._client = client
         self._credentials = credentials
         self.url = parse_url(url)
@@ -35,6 +36,9 @@ class Fetcher:
     async def post(self, path: str, headers: Mapping[str, str], body: bytes) -> Response:
         return await self._client.send("POST", self._url(path), {**await self._credentials.headers(), **headers}, body)
 
+    def masked(self, text: str) -> str:
+        return printable(self._masker.text(text))
+
     def _url(self, path: str) -> Url:
         return self.url.copy_with(path=self.url.path.rstrip("/") + path) if path else self.url
 
@@ -48,7 +52,7 @@ async def fetching(
     try:
         with anyio.fail_after(seconds):
             async with Client(network, access, max_bytes=max_bytes) as client:
-                yield Fetcher(client, Credentials(access, parse_url(url), client, masker, Keyring()), url)
+                yield Fetcher(client, Credentials(access, parse_url(url), client, masker, Keyring()), url, masker)
     except TimeoutError:
         raise UserError("the answer took too long") from None
     except (ReadError, UserError, ValueError) as error:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from mcpwatch.config import values
 from mcpwatch.config.checks import secrets_in
+from mcpwatch.config.cluster import Cluster, api_of
 from mcpwatch.config.command_line import is_line, words_of
 from mcpwatch.config.schema import Options, PeerSection, RootSection, ServerSection, SourceSection
 from mcpwatch.config.servers import NO_ACCESS, access_from, build_server, labels_from, secrets_of, settings_from
@@ -58,6 +59,7 @@ class SourceConfig:
     exclude: tuple[str, ...] = ()
     sample: int | None = None
     allow_commands: bool = False
+    cluster: Cluster = Cluster()
     sets_tls: bool = False
     """Its `tls` is its own, and not that of `defaults`."""
     runs_helpers: bool = True
@@ -335,6 +337,10 @@ class _Loader:
         # Credentials on a source with a URL open that URL. Whoever writes its list must not be able to collect them.
         trust = Tls(tls.ca_file, insecure_skip_verify=tls.insecure_skip_verify, keep_system_roots=True)
         for_servers = Access(tls=trust) if url else access
+        if kind.in_cluster:  # Here `tls` is the API's alone, and the proxy is the servers' alone.
+            trust = Tls(shared.tls.ca_file, keep_system_roots=True)
+            for_servers = Access(tls=trust, proxy_url=both.proxy_url, no_proxy=both.no_proxy)
+            url, access = api_of(url, own, self._environ)
         return SourceConfig(
             name=section.name,
             type=kind,
@@ -343,11 +349,12 @@ class _Loader:
             settings=settings_from(layers),
             access=for_servers,
             labels=labels_from(layers),
-            variables=() if url else tuple(variables.items()),
+            variables=tuple(variables.items()) if section.path else (),
             include=tuple(section.include),
             exclude=tuple(section.exclude),
             sample=section.sample,
             allow_commands=section.allow_commands,
+            cluster=Cluster(tuple(section.namespaces), section.selector, tuple(section.copy_labels)),
             sets_tls=section.tls is not None,
         )
 

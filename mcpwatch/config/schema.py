@@ -152,6 +152,9 @@ class SourceSection(Options):
     exclude: Words = []
     sample: Annotated[int, Field(ge=1)] | None = None
     allow_commands: bool = False
+    namespaces: Annotated[list[Annotated[str, AfterValidator(values.namespace)]], BeforeValidator(listed)] = []
+    selector: Annotated[str, BeforeValidator(values.label_selector)] = ""
+    copy_labels: Words = []
 
     @model_validator(mode="after")
     def _keys_fit_type(self) -> Self:
@@ -160,9 +163,12 @@ class SourceSection(Options):
         for key in ("url", "path", "allow_commands"):
             if key in self.model_fields_set and key != own and not (key == "allow_commands" and kind.runs_commands):
                 raise mistake(key, f"a source of type {self.type} does not take this key; it takes {own}")
+        for key in ("namespaces", "selector", "copy_labels"):
+            if key in self.model_fields_set and not kind.in_cluster:
+                raise mistake(key, "only a source of type kubernetes takes this key. Remove it")
         if self.logs_in and own == "url":
             raise mistake("login", "whoever writes this list could collect the tokens. List the server under `servers`")
-        if not (getattr(self, own) or kind.default_url):
+        if not (getattr(self, own) or kind.default_url or kind.in_cluster):
             raise mistake(own, f"a source of type {self.type} needs this key. Add it")
         return self
 

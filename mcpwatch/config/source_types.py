@@ -16,6 +16,8 @@ class SourceType:
     runs_commands: bool = False
     of_one_client: bool = False
     """A model is shown the tools of all of a file's servers together."""
+    in_cluster: bool = False
+    """It lists a Kubernetes cluster, and needs no `url` inside one."""
     public: bool = False
     """Strangers write its entries. They keep their own names, yield to every other name, and hold no secret of ours."""
     options: Mapping[str, object] = field(default_factory=dict)
@@ -43,5 +45,6 @@ _TYPES = (
     SourceType(name="file_sd", location_key="path"),
     SourceType(name="http_sd", location_key="url", refresh=60.0),
     SourceType(name="url_list", location_key="path"),
+    SourceType(name="kubernetes", location_key="url", refresh=30.0, in_cluster=True),
 )
 SOURCE_TYPES = {kind.name: kind for kind in _TYPES}

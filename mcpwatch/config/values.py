@@ -83,6 +83,21 @@ def host_name(value: str) -> str:
     return value.rstrip(".")
 
 
+def namespace(value: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", value):
+        raise ValueError("this is not the name of a namespace. Give each as an item of a list, or none for all")
+    return value
+
+
+def label_selector(value: object) -> str:
+    """The API judges its syntax."""
+    if isinstance(value, dict) and all(isinstance(each, str) for each in value.values()):
+        return ",".join(f"{key}={each}" for key, each in value.items())
+    if not isinstance(value, str):
+        raise ValueError("write a selector as for kubectl, such as team=coast,tier!=test")
+    return value
+
+
 def proxy_exceptions(value: object) -> tuple[str, ...]:
     entries = " ".join(map(str, value if isinstance(value, list) else [value])).replace(",", " ").split()
     if not all(re.fullmatch(r"\*|(\*\.)?[\w.:\[\]-]+(/[0-9]+)?", entry, re.ASCII) for entry in entries):
@@ -92,7 +107,7 @@ def proxy_exceptions(value: object) -> tuple[str, ...]:
 
 def base_url(value: str) -> str:
     """A URL that goes into a label."""
-    parts = urlsplit(url(value))
+    parts = urlsplit(url(value.replace("{shard}", "0")))
     if parts.username is not None or parts.query:
         raise ValueError("this URL is shown in alerts, so it may hold no user, password or query")
     return value.strip().rstrip("/")

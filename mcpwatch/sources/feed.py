@@ -15,6 +15,7 @@ from mcpwatch.sources.clients import ClientConfig
 from mcpwatch.sources.file_sd import FileSd
 from mcpwatch.sources.http_sd import HttpSd
 from mcpwatch.sources.items import Item, selected, storable, to_server
+from mcpwatch.sources.kubernetes import Kubernetes
 from mcpwatch.sources.registry import Registry
 from mcpwatch.sources.source import Progress, Source, SourceList
 from mcpwatch.sources.url_list import UrlList
@@ -31,6 +32,7 @@ _SOURCES: dict[str, Callable[[SourceConfig], Source]] = {
     "file_sd": FileSd,
     "http_sd": HttpSd,
     "url_list": UrlList,
+    "kubernetes": Kubernetes,
 }
 
 

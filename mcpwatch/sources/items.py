@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from typing import Any
 
 from mcpwatch.config import SourceConfig, build_server, values, with_credentials
 from mcpwatch.config.servers import secrets_of
-from mcpwatch.model import Access, Login, Pairs, Server, Skip, Target, Tls
+from mcpwatch.model import Access, Login, Pairs, Server, Settings, Skip, Target, Tls
 from mcpwatch.secrets.endpoints import name_for_url
 from mcpwatch.text.display import printable, shorten
 from mcpwatch.text.fingerprint import fingerprint
@@ -24,11 +25,14 @@ class Item:
     variables: Pairs = field(default=(), repr=False)
     skip: Skip | None = None
     detail: str = ""
+    """Why it is skipped, or else what of it is ignored."""
     file: str = ""
-    """Which of a source's files it came from."""
+    """Which of a source's files or namespaces it came from."""
     tls: Tls | None = None
     login: Login | None = None
     """What a client's file says of its OAuth client."""
+    page_when_down: bool | None = None
+    rollout: float | None = None
 
 
 class Unusable(ValueError):
@@ -77,7 +81,8 @@ def storable(item: Item, *, public: bool) -> Item:
     )
     if secrets or (private and not public):
         detail = "its source cannot be read, and the entry was not stored because it may hold a secret"
-        return Item(item.name, labels=item.labels, skip=Skip.SOURCE_UNAVAILABLE, detail=detail, file=item.file)
+        kept = Item(item.name, labels=item.labels, file=item.file, page_when_down=item.page_when_down)
+        return replace(kept, skip=Skip.SOURCE_UNAVAILABLE, detail=detail)
     return item
 
 
@@ -113,22 +118,28 @@ def _access(source: SourceConfig, item: Item) -> Access:
     return access
 
 
+def _settings(shared: Settings, item: Item) -> Settings:
+    own: dict[str, Any] = {
+        key: value for key in ("page_when_down", "rollout") if (value := getattr(item, key)) is not None
+    }
+    return replace(shared, policy=replace(shared.policy, **own)) if own else shared
+
+
 def to_server(source: SourceConfig, item: Item) -> Server:
     public = source.type.public
     name = shorten(printable(item.name if public else f"{source.name}/{item.name}"), 390)
     name += f"#{fingerprint(item.name, length=8)}" if name.endswith("…") else ""
     labels = tuple(sorted((dict(source.labels) | dict(item.labels)).items())) if item.labels else source.labels
+    settings = _settings(source.settings, item)
     if item.skip:
-        return Server(
-            name, source.name, settings=source.settings, labels=labels, skip=item.skip, skip_detail=item.detail
-        )
+        return Server(name, source.name, settings=settings, labels=labels, skip=item.skip, skip_detail=item.detail)
     variables = dict(source.variables + item.variables)
     server = build_server(
         name,
         source.name,
         item.target,
         _access(source, item),
-        source.settings,
+        settings,
         labels,
         variables,
         public=public,

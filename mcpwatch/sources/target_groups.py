@@ -25,14 +25,14 @@ def parse_groups(groups: Json, origin: str) -> list[Item]:
             continue
         found = [from_url(target, f"group {number}") for target in targets]
         try:
-            labels = _labels(group.get("labels") or {})
+            labels = labels_of(group.get("labels") or {})
             items += [replace(item, labels=labels) for item in found]
         except ValueError as error:
             items += [skipped(item.name, error, f"group {number}") for item in found]
     return items
 
 
-def _labels(labels: Json) -> Pairs:
+def labels_of(labels: Json) -> Pairs:
     """As in Prometheus, `__` labels are dropped, `a.b` becomes `a_b`, and one of our names `exported_<name>`."""
     if not isinstance(labels, dict):
         raise ValueError("`labels` must map names to values")

@@ -125,7 +125,7 @@ def test_the_example_works_offline_and_its_comments_are_valid(home, authority):
     home.write("secret", "x")
     whole = re.sub(r"/run/secrets/\w+", "secret", re.sub(r"(?m)^( *)# ?", r"\1", example.split("\n\n", 1)[1]))
     config = load(home, whole, TIDES_KEY="k")
-    assert (len(config.servers), len(config.sources), len(config.peers)) == (6, 5, 1)
+    assert (len(config.servers), len(config.sources), len(config.peers)) == (7, 6, 1)
 
 
 def test_a_whole_url_in_a_variable_keeps_its_path_to_itself(home):

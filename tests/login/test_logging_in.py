@@ -13,7 +13,7 @@ from mcpwatch.model import Access, Challenge, Login, ReadError, Tls, UserError
 from mcpwatch.net import Client, Network, parse_url
 from mcpwatch.secrets.masking import Masker
 from tests.login.support import Vendor, log_in, redirect_of
-from tests.support.base import free_port, read
+from tests.support.base import free_port, read, until
 from tests.support.scripted import Reply
 
 
@@ -69,7 +69,8 @@ def test_tokens_are_in_the_logins_alone_and_the_daemon_takes_them_at_once(home, 
     daemon = home.watch(
         {"s": {"url": vendor.server.url, "login": True}}, "--log.level", "debug", defaults={"interval": "1h"}
     )
-    assert vendor.server.requests == [] and "Run `mcpwatch login s`" in home.json("status", status=3)[0]["detail"]
+    assert vendor.server.requests == []
+    until(lambda: "Run `mcpwatch login s`" in daemon.http.get("/api/v1/servers/s").text)
     seen = [log_in(home)]
     daemon.shows(1, "server_login_valid")
     seen += [daemon.http.get(path).text for path in ("/servers/s", "/api/v1/servers/s", "/api/v1/export", "/metrics")]

@@ -373,7 +373,8 @@ def test_a_variable_inside_a_variable_is_not_sent(home):
 
 
 @pytest.mark.parametrize(("name", "sent"), [("KEY", "from-env"), ("NEVER_SET", "eu:1")])
-def test_the_default_of_a_dev_containers_variable(home, name, sent):
+def test_the_default_of_a_dev_containers_variable(home, monkeypatch, name, sent):
+    monkeypatch.setenv("KEY", "from-env")
     server = entry(home, {"url": A, "headers": {"X-Region": f"${{localEnv:{name}:eu:1}}"}}, ".vscode/mcp.json")
     assert server.access.headers == (("X-Region", sent),)
 

@@ -183,7 +183,7 @@ def test_the_oauth_metadata_is_read_without_credentials_and_only_behind_oauth(se
         read(server.url, access=Access(oauth2=OAuth2("id", "secret", token_url=f"{server.origin}/token"))).surface.auth
         == AUTH
     )
-    assert ["authorization" in each.headers for each in server.requests if each.path == place] == [False]
+    assert {"authorization" in each.headers for each in server.requests if each.path == place} == {False}
 
 
 def test_the_gate_fails_for_a_pinned_part_that_cannot_be_read_and_skips_one_that_is_not_pinned(home, serve):

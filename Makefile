@@ -56,10 +56,12 @@ $(BIN)/uv: | $(BIN)/python
 PEER_PYTHON = $(shell $(BIN)/python -c 'import sys; print(sys.executable if sys.version_info < (3, 15) else "3.14")')
 
 # Servers and tools that others wrote, each in an environment of its own.
-peers: .peers/.python
+peers: | $(BIN)/uv
 	tests/system-packages
-	@if command -v npm >/dev/null; then $(MAKE) -s .peers/.node; else echo "No npm: tests that need Node will skip."; fi
-	@if command -v micromamba >/dev/null; then $(MAKE) -s .peers/.conda; else echo "No micromamba: tests that need actionlint or Node 24 will skip."; fi
+	@command -v npm >/dev/null || echo "No npm: tests that need Node will skip."
+	@command -v micromamba >/dev/null || echo "No micromamba: tests that need Kubernetes, actionlint or Node 24 will skip."
+	@$(MAKE) -s -j4 .peers/.python $$(command -v npm >/dev/null && echo .peers/.node .peers/.grafana) \
+	  $$(command -v micromamba >/dev/null && echo .peers/.conda)
 
 .peers/.conda: tests/peers/conda.list
 	rm -rf .peers/conda
@@ -77,4 +79,10 @@ peers: .peers/.python
 	mkdir -p .peers/node
 	cp tests/peers/package.json tests/peers/package-lock.json .peers/node/
 	cd .peers/node && npm ci --silent --ignore-scripts --no-audit --no-fund
+	touch $@
+
+.peers/.grafana: tests/peers/grafana/package.json tests/peers/grafana/package-lock.json
+	mkdir -p .peers/grafana
+	cp $^ .peers/grafana/
+	cd .peers/grafana && npm ci --silent --ignore-scripts --no-audit --no-fund --legacy-peer-deps
 	touch $@

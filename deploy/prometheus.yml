@@ -7,6 +7,7 @@ rule_files:
 
 scrape_configs:
   - job_name: mcpwatch
+    honor_labels: true   # Otherwise a target label such as `group` would replace mcpwatch's own.
     scrape_interval: 30s
     static_configs:
       - targets: ["127.0.0.1:19728"]

@@ -3,7 +3,10 @@ name: mcpwatch
 
 services:
   mcpwatch:
-    build: ../..
+    build:
+      context: ../..
+      # MCPWATCH_IMAGE=stdio adds Node, uv and bubblewrap, for commands and packages.
+      target: ${MCPWATCH_IMAGE:-runtime}
     restart: unless-stopped
     read_only: true
     cap_drop: [ALL]
@@ -18,6 +21,11 @@ services:
   prometheus:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      # The default of 15 days would cut a 30-day availability short.
+      - --storage.tsdb.retention.time=35d
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro

@@ -12,5 +12,6 @@ alerting:
 
 scrape_configs:
   - job_name: mcpwatch
+    honor_labels: true   # Otherwise a target label such as `group` would replace mcpwatch's own.
     static_configs:
       - targets: ["mcpwatch:19728"]

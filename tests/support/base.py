@@ -36,7 +36,7 @@ def peer(path):
     return (
         str(ROOT / ".peers" / path)
         if (ROOT / ".peers" / path).exists()
-        else pytest.skip("needs a peer that is not installed: `make test` installs it, given Node and npm")
+        else pytest.skip("needs a peer that is not installed: `make test` installs it, given npm and micromamba")
     )
 
 

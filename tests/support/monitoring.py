@@ -5,7 +5,7 @@ import re
 import httpx
 import yaml
 
-from tests.support.base import ROOT, program, until
+from tests.support.base import ROOT, free_port, program, until
 from tests.support.processes import listening
 from tests.support.promtool import RULES
 
@@ -30,8 +30,9 @@ def alertmanager(home, stack, webhook):
     )
 
 
-def prometheus(home, stack, daemon, alertmanager_port=None):
-    """Returns a function that calls its API."""
+def prometheus(home, stack, daemon, alertmanager_port=None, shared=False):
+    """Returns a function that calls its API. A `shared` one also scrapes itself, and labels its targets."""
+    port = free_port()
     home.write("mcpwatch.rules.yml", re.sub(r"(?m)^( +for): \w+", r"\1: 1s", RULES.read_text()))
     config = yaml.safe_load((ROOT / "deploy" / "prometheus.yml").read_text()) | {
         "global": {"evaluation_interval": "500ms"}
@@ -40,6 +41,10 @@ def prometheus(home, stack, daemon, alertmanager_port=None):
         "scrape_interval": "1s",
         "static_configs": [{"targets": [daemon.url.partition("//")[2]]}],
     }
+    if shared:
+        config["scrape_configs"][0]["static_configs"][0]["labels"] = {"group": "production"}
+        own = [{"targets": [f"127.0.0.1:{port}"]}]
+        config["scrape_configs"].append({"job_name": "prometheus", "scrape_interval": "1s", "static_configs": own})
     if alertmanager_port:
         config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{alertmanager_port}"]}]}]}
     flags = [
@@ -47,7 +52,7 @@ def prometheus(home, stack, daemon, alertmanager_port=None):
         f"--storage.tsdb.path={home.folder / 'tsdb'}",
         "--rules.alert.resend-delay=1s",
     ]
-    port = stack.enter_context(listening([program("prometheus"), *flags, "--web.listen-address=127.0.0.1:{port}"]))
+    stack.enter_context(listening([program("prometheus"), *flags, "--web.listen-address=127.0.0.1:{port}"], port=port))
     http = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False))
     until(lambda: http.get("/-/ready").status_code == 200)
 
@@ -57,4 +62,5 @@ def prometheus(home, stack, daemon, alertmanager_port=None):
         return answer["data"]
 
     until(lambda: api("query", query="mcpwatch_build_info")["result"])
+    api.url = f"http://127.0.0.1:{port}"
     return api

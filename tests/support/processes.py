@@ -10,9 +10,9 @@ from tests.support.base import accepts, free_port, until
 
 
 @contextlib.contextmanager
-def listening(command, env=None):
+def listening(command, env=None, port=None):
     """`{port}` in the command or the environment becomes a free port, which is yielded."""
-    port = free_port()
+    port = port or free_port()
     env = os.environ | {name: value.replace("{port}", str(port)) for name, value in (env or {}).items()}
     command = [str(word).replace("{port}", str(port)) for word in command]
     with (

@@ -457,6 +457,28 @@ groups:
           runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchreloadfailed'
           dashboard_url: *fleet_dashboard
 
+      # Without honor_labels, Prometheus renames a label of ours to exported_<name> when the target has one of that name.
+      - alert: McpwatchLabelsReplaced
+        expr: |
+          group by (job, instance) (
+            mcpwatch_servers{job="mcpwatch", exported_group!=""}
+            or mcpwatch_servers{job="mcpwatch", exported_shard!=""}
+            or mcpwatch_servers{job="mcpwatch", exported_state!=""}
+            or mcpwatch_servers_failing{job="mcpwatch", exported_reason!=""}
+            or mcpwatch_servers_drifted{job="mcpwatch", exported_level!=""}
+            or mcpwatch_server_state{job="mcpwatch", exported_server!=""} and on (instance) mcpwatch_servers{job="mcpwatch", server!=""}
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Prometheus replaces mcpwatch's labels with the target's.
+          description: >-
+            The scrape of {{ $labels.instance }} has replaced a label such as group for 5 minutes or more, so counts and alerts
+            are wrong. Set honor_labels: true on its job.
+          runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchlabelsreplaced'
+          dashboard_url: *fleet_dashboard
+
       - alert: McpwatchStoreErrors
         expr: ceil(increase(mcpwatch_store_errors_total{job="mcpwatch"}[15m])) > 0
         for: 5m

@@ -6,8 +6,9 @@ from mcpwatch.model import ALL_VERSIONS, Problem, Reason
 from tools.panels import OWN, board, figure, graph, listing, variable
 
 FOLDER = Path(__file__).parent.parent / "grafana" / "dashboards"
-GROUP = f'{OWN}, group=~"$group"'
-SERVER = f'{OWN}, server="$server"'
+# Names may hold quotes and backslashes. Grafana's default escaping gets those wrong, and a raw string needs none.
+GROUP = f"{OWN}, group=~`${{group:regex}}`"
+SERVER = f"{OWN}, server=`${{server:raw}}`"
 GOOD_AT_ZERO = ((None, "green"), (1, "red"))
 
 
@@ -246,7 +247,12 @@ def fleet() -> str:
         graph(
             "Memory",
             "Resident memory of each instance.",
-            [(f"process_resident_memory_bytes{{{OWN}}}", "{{instance}}")],
+            [
+                (
+                    f"process_resident_memory_bytes{{{OWN}}} and on (job, instance) {series('build_info', scope=OWN)}",
+                    "{{instance}}",
+                )
+            ],
             "bytes",
             width=6,
         ),
@@ -354,8 +360,9 @@ def server() -> str:
     problems = " or ".join(
         f'label_replace({own(problem)}, "problem", "{problem}", "", "")'
         for problem in Problem
-        if problem not in (Problem.OUTAGE, Problem.CHECK_FAILING, Problem.FINDING)
+        if problem not in (Problem.OUTAGE, Problem.CHECK_FAILING, Problem.FINDING, Problem.LOGIN_REQUIRED)
     )
+    problems += f' or label_replace(1 - {own("login_valid")} > 0, "problem", "login_required", "", "")'
     panels = [
         figure(
             "State",

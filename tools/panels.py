@@ -157,7 +157,10 @@ def board(uid: str, title: str, text: str, variables: Sequence[Any], panels: Seq
     built.tooltip(model.DashboardCursorSync.CROSSHAIR)
     others = dashboard.DashboardLink("mcpwatch").type(model.DashboardLinkType.DASHBOARDS).tags(["mcpwatch"])
     built.link(others.include_vars(True).keep_time(True))
-    built.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+    default = model.VariableOption(text="default", value="default")
+    built.with_variable(
+        dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus").current(default)
+    )
     for each in (
         variable("job", "mcpwatch_build_info"),
         variable("instance", 'mcpwatch_build_info{job=~"$job"}'),

@@ -194,6 +194,8 @@ CASES = {
         | fleet("reads_total", {0: lambda m: m}, result="ok"),
         {89: "", 90: "FallingBehind"},
     ),
+    "a target label replaces group": (group(5, exported_group="ours"), {4: "", 5: "LabelsReplaced"}),
+    "a list's own label named server": (FINE | server("state", 1, state="up", exported_server="x"), {10: ""}),
     "a failed reload": (FINE | metric("config_last_reload_successful", {0: 1, 10: 0}), {14: "", 15: "ReloadFailed"}),
     "store errors": (FINE | metric("store_errors_total", {0: 0, 10: 3}), {14: "", 15: "StoreErrors", 26: ""}),
     "one lost": (FINE | server("state", {0: GONE, 10: 1}, state="lost"), {19: "", 20: "ServerLost"}),

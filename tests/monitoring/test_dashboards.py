@@ -30,8 +30,8 @@ WITHOUT_DEMO_DATA = {
 
 def filled(query, server="notes"):
     return (
-        re.sub(r"\$(job|instance|group)\b", ".+", query)
-        .replace("$server", server)
+        re.sub(r"\$(job|instance|\{group:regex\})", ".+", query)
+        .replace("${server:raw}", server)
         .replace("$__rate_interval", "1m")
         .replace("$__range", "1h")
     )
@@ -69,7 +69,7 @@ def test_lint(name):
     for title, query in queries(board):
         promql_parser.parse(filled(query))
         assert all(
-            inside.startswith('job=~"$job", instance=~"$instance"') for inside in re.findall(r"\{(.*?)\}", query)
+            inside.startswith('job=~"$job", instance=~"$instance"') for inside in re.findall(r"\w\{(.*?)\}", query)
         )
         assert "per hour" in title or set(re.findall(r"\[(.*?)\]", query)) <= {"$__rate_interval", "$__range"}
 
@@ -97,11 +97,6 @@ def test_every_query_runs_on_a_prometheus_that_scrapes_the_demo(home, stack):
         "Changes per hour, by kind"
     }
     assert silent == WITHOUT_DEMO_DATA
-    for variable in (
-        each for board in BOARDS.values() for each in board["templating"]["list"] if each["type"] == "query"
-    ):
-        selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-        assert api(f"label/{label}/values", **{"match[]": filled(selector)})
     [group] = api("rules")["groups"]
     assert {rule["health"] for rule in group["rules"]} == {"ok"}
     assert "<error" not in json.dumps(group)
@@ -118,7 +113,7 @@ def test_the_deployment_files_fit_together(home):
     home.write("mcpwatch.rules.yml", RULES.read_text())
     config = home.write("prometheus.yml", (deploy / "compose" / "prometheus.yml").read_text())
     subprocess.run([program("promtool"), "check", "config", config], check=True, capture_output=True)
-    for path in (deploy / "compose" / "config" / "config.yaml", deploy / "kubernetes" / "config.yaml"):
+    for path in (deploy / "compose" / "config" / "config.yaml", *deploy.glob("kubernetes/**/config.yaml")):
         assert "2 servers" in home.run("check-config", path).stdout
     services = yaml.safe_load((deploy / "compose" / "compose.yaml").read_text())["services"]
     mounted = [

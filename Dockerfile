@@ -1,4 +1,4 @@
-# The default target reads HTTP servers. `--target stdio` adds Node and uv, for servers that npx or uvx starts.
+# The default target reads HTTP servers. `--target stdio` adds Node, uv and bubblewrap, for commands and packages.
 # Debian 13 has OpenSSL 3.5, whose handshakes cost a fraction of 3.0's.
 ARG BASE=python:3.13-slim-trixie
 
@@ -32,7 +32,7 @@ FROM runtime AS stdio
 ARG PIP_NO_INDEX
 ARG PIP_FIND_LINKS
 USER 0
-RUN apt-get update && apt-get install -y --no-install-recommends nodejs npm && rm -rf /var/lib/apt/lists/* \
+RUN apt-get update && apt-get install -y --no-install-recommends bubblewrap nodejs npm && rm -rf /var/lib/apt/lists/* \
     && pip install --no-cache-dir uv
 USER 10001:10001
 

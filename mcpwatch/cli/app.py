@@ -10,7 +10,7 @@ from mcpwatch import __version__
 from mcpwatch.cli import logs
 from mcpwatch.cli.commands import asking, deciding, keeping, reading, watching
 from mcpwatch.cli.options import CONFIG_FLAGS
-from mcpwatch.model import UserError
+from mcpwatch.model import UserError, is_package
 
 _TAKE_A_COMMAND = ("probe", "lint", "versions", "digest")
 _JOBS = {
@@ -54,7 +54,10 @@ def run_command_line(arguments: list[str]) -> None:
     if leading and len(arguments) > leading:
         arguments = [arguments[leading], *arguments[:leading], *arguments[leading + 1 :]]
     command: list[str] = []
-    if "--" in arguments and arguments[0] in _TAKE_A_COMMAND:
+    if "--" in arguments and (
+        arguments[0] in _TAKE_A_COMMAND
+        or (arguments[0] == "diff" and any(map(is_package, arguments[: arguments.index("--")])))
+    ):
         split = arguments.index("--")
         arguments, command = arguments[:split], arguments[split + 1 :]
         if not command:

@@ -37,7 +37,7 @@ async def history(
 
 
 def _event_row(event: Json, *, with_server: bool) -> tuple[object, ...]:
-    versions = event["server_version"]
+    versions = event.get("package_version") or event["server_version"]
     remarks = [
         f"{event['repeats']:,} times" if event["repeats"] > 1 else None,
         event["cause"] and event["level"] and f"after new {event['cause']} settings",

@@ -11,9 +11,10 @@ from mcpwatch.config import Config, load_config, load_without_secrets
 from mcpwatch.config.command_line import ASSIGNMENT
 from mcpwatch.config.web import load_web_config
 from mcpwatch.drift.noise import covers_whole_text
-from mcpwatch.model import IgnoreRule, Server, UserError
+from mcpwatch.model import IgnoreRule, ReadError, Server, UserError
 from mcpwatch.net import Network
-from mcpwatch.reader.process import find_program
+from mcpwatch.packages import check_sandbox
+from mcpwatch.processes import find_program
 from mcpwatch.records import read_pins
 from mcpwatch.review import views
 from mcpwatch.sources import Feed
@@ -23,7 +24,7 @@ _MOST_SKIPS = 20
 
 
 async def check_config(path: Path | None, web_config: Path | None, secrets: bool) -> int:
-    """Also reads the pins and the files of sources, but fetches nothing and runs nothing."""
+    """Also reads the pins and the files of sources, but fetches nothing and starts no server."""
     if path is None:
         raise UserError("name the file to check, with -c FILE.")
     config = (load_config if secrets else load_without_secrets)(path)
@@ -43,6 +44,8 @@ async def check_config(path: Path | None, web_config: Path | None, secrets: bool
                 remark(f"{server.name} will be skipped ({server.skip}): {server.skip_detail}")
     for missing in _missing_here(config, servers):
         remark(f"Note: {missing}.")
+    if cause := await _no_sandbox(config, servers):
+        remark(f"Warning: packages and sandboxed commands would not be read on this machine, because {cause}.")
     for rule in _broad_rules(config):
         remark(
             f"Warning: the ignore rule {views.rule_yaml(rule).removeprefix('- ')} covers a whole text, so an order "
@@ -58,6 +61,19 @@ async def check_config(path: Path | None, web_config: Path | None, secrets: bool
     ]
     say(f"{path} is valid: {', '.join(counts)}" + ("" if secrets else ". Its secrets were not checked."))
     return FINE
+
+
+async def _no_sandbox(config: Config, servers: Sequence[Server]) -> str | None:
+    needs = {
+        each.settings for each in servers if each.target.package or (each.target.command and each.settings.sandbox)
+    }
+    needs |= {each.settings for each in config.sources if each.packages}
+    try:
+        for settings in {(each.network, each.sandbox_paths): each for each in needs}.values():
+            await check_sandbox(settings)
+    except ReadError as error:
+        return error.detail
+    return None
 
 
 def _broad_rules(config: Config) -> list[IgnoreRule]:
@@ -79,5 +95,7 @@ def _missing_here(config: Config, servers: Sequence[Server]) -> Iterator[str]:
         words = [word for word in target.command if word != "env" and not ASSIGNMENT.fullmatch(word)]
         if words and not words[0].startswith("-") and not find_program(words[0], dict(target.env), target.cwd):
             yield f"the program of {server.name} was not found"
+        if target.package and not find_program(tool := "npm" if target.package.kind == "npm" else "uv", {}, None):
+            yield f"{tool} was not found, and {server.name} needs it"
         if target.cwd and not Path(target.cwd).is_dir():
             yield f"the folder in which {server.name} starts does not exist"

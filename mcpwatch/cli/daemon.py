@@ -21,6 +21,7 @@ from mcpwatch.daemon import Daemon, DaemonView, Dependencies
 from mcpwatch.demo.fleet import CHECKS, fleet_app, sample_fleet, story
 from mcpwatch.model import UserError
 from mcpwatch.net import Network
+from mcpwatch.packages import Installs
 from mcpwatch.reader import Reader
 from mcpwatch.reader.sdk import sdk_is_installed, sdk_reads
 from mcpwatch.scheduling import Shard
@@ -60,11 +61,18 @@ async def run(flags: Flags, beside: Callable[[DaemonView, str], Coroutine[Any, A
     with anyio.open_signal_receiver(signal.SIGHUP, signal.SIGINT, signal.SIGTERM) as signals:
         config, access = flags.load(), web.AccessControl(flags.web_config)
         shard = Shard.parse(flags.shard, socket.gethostname()) if flags.shard else Shard()
-        reader = Reader(Network(config.contact), config.logins_folder)
+        installs = Installs(config.package_indexes, Path(f"{config.database}.packages"))
+        reader = Reader(Network(config.contact), config.logins_folder, installs)
         second_read = functools.partial(sdk_reads, reader) if sdk_is_installed() else None
         async with open_store(config.database) as store:
             dependencies = Dependencies(
-                load_config=flags.load, network=reader.network, read=reader.read, second_read=second_read, shard=shard
+                load_config=flags.load,
+                network=reader.network,
+                read=reader.read,
+                look_up=reader.look_up,
+                installs=installs,
+                second_read=second_read,
+                shard=shard,
             )
             view = DaemonView(daemon := Daemon(config, store, dependencies))
             del config

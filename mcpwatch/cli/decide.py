@@ -8,7 +8,7 @@ from pathlib import Path
 from mcpwatch.cli import output
 from mcpwatch.cli.database import DatabaseOptions
 from mcpwatch.cli.launch import DRIFT, FINE, UNREADABLE
-from mcpwatch.cli.live import TargetOptions, is_url, select
+from mcpwatch.cli.live import TargetOptions, is_address, select
 from mcpwatch.cli.records import records_of
 from mcpwatch.model import EventType, Failure, Json, UserError
 from mcpwatch.records.saved import SavedList, read_saved
@@ -55,7 +55,7 @@ async def expect(options: DatabaseOptions, name: str, source: str, fields: Mappi
 
 async def _next_list(options: DatabaseOptions, source: str) -> SavedList | Failure:
     """`source` is a file, a URL, or the name of a configured server."""
-    if not is_url(source) and (os.path.exists(source) or not options.config):  # noqa: PTH110 - Path.exists raises for a long name
+    if not is_address(source) and (os.path.exists(source) or not options.config):  # noqa: PTH110 - Path.exists raises for a long name
         return read_saved(Path(source))
     try:
         selection = await select(TargetOptions(options.config, [source]))

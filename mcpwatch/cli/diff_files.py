@@ -1,14 +1,26 @@
-"""`diff` of two files: saved tool lists, or pins files."""
+"""`diff` of two saved tool lists, pins files or releases of packages."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from mcpwatch import drift
 from mcpwatch.cli import output
-from mcpwatch.cli.launch import DRIFT, FINE
-from mcpwatch.cli.live import is_url
+from mcpwatch.cli.launch import DRIFT, FINE, UNREADABLE
+from mcpwatch.cli.live import TargetOptions, is_url, select
 from mcpwatch.cli.reports import Reporting, Subject
-from mcpwatch.model import ADDED_PARTS, MODERN_VERSION, Capture, Json, Level, Surface, UserError, rank
+from mcpwatch.model import (
+    ADDED_PARTS,
+    MODERN_VERSION,
+    Capture,
+    Failure,
+    Json,
+    Level,
+    Surface,
+    UserError,
+    is_package,
+    rank,
+)
 from mcpwatch.records import Pin
 from mcpwatch.records.pins import is_pins, pins_from
 from mcpwatch.records.saved import parse_saved
@@ -19,9 +31,13 @@ _UNPINNED = "its pin was removed, so `probe` no longer checks it"
 _NEW = "it is pinned for the first time, so all of it is new"
 
 
-async def diff_files(old: str, new: str, reporting: Reporting) -> int:
+async def diff_files(
+    old: str, new: str, reporting: Reporting, config: Path | None = None, args: Sequence[str] = ()
+) -> int:
     if is_url(old) or is_url(new):
         raise UserError("diff takes saved lists, not URLs. Save each with `mcpwatch probe URL --json > FILE`.")
+    if is_package(old) or is_package(new):
+        return await _diff_releases(old, new, reporting, config, args)
     # Each is read once, so that it may be a pipe.
     files = [(Path(name), read_text(Path(name))) for name in (old, new)]
     pins = [_pins_in(*file) for file in files]
@@ -29,8 +45,26 @@ async def diff_files(old: str, new: str, reporting: Reporting) -> int:
         if pins[0] is None or pins[1] is None:
             raise UserError("only one of the two is a pins file. Give two pins files, or two saved lists.")
         return await _diff_pins(pins[0], pins[1], new, reporting)
-    found = await _review(*(_whole_list(*file) for file in files))
-    reporting.report([Subject(name=new, changes=found["changes"], file=new)])
+    return _report(await _review(*(_whole_list(*file) for file in files)), new, reporting)
+
+
+async def _diff_releases(old: str, new: str, reporting: Reporting, config: Path | None, args: Sequence[str]) -> int:
+    sides = []
+    for name in (old, new):
+        if not is_package(name):
+            sides.append(_whole_list(Path(name), read_text(Path(name))))
+            continue
+        selection = await select(TargetOptions(config, [name], args))
+        if isinstance(read := (await selection.reader.read(selection.servers[0])).outcome, Failure):
+            reporting.report([Subject(name=name, failure=f"{read.reason}: {read.detail}")])
+            output.remark(f"{name} cannot be read: {read.reason}: {read.detail}")
+            return UNREADABLE
+        sides.append((read.surface, read.capture))
+    return _report(await _review(*sides), new, reporting)
+
+
+def _report(found: Json, new: str, reporting: Reporting) -> int:
+    reporting.report([Subject(name=new, changes=found["changes"], file=None if is_package(new) else new)])
     if reporting.as_json:
         output.emit(found)
     elif reporting.as_text:

@@ -7,7 +7,7 @@ from pathlib import Path
 from mcpwatch.cli import output
 from mcpwatch.cli.database import DatabaseOptions
 from mcpwatch.cli.launch import FINE, UNREADABLE
-from mcpwatch.cli.live import TargetOptions, is_url, select
+from mcpwatch.cli.live import TargetOptions, is_address, select
 from mcpwatch.digests import Digests, Format, both_digests, digests_in
 from mcpwatch.digests.rugsnare import Rule, rule_named
 from mcpwatch.model import Failure, Json, UserError
@@ -50,7 +50,7 @@ async def digest(
 
 async def _tools(targets: TargetOptions, options: DatabaseOptions) -> tuple[Sequence[Json], bool]:
     target = targets.names[0] if targets.names else None
-    if target and not is_url(target):
+    if target and not is_address(target):
         if Path(target).exists() or not (options.config or options.paths()[0].exists()):
             saved = read_saved(Path(target))
             return saved.surface.tools, saved.complete

@@ -8,7 +8,7 @@ from pathlib import Path
 from mcpwatch.cli import output
 from mcpwatch.cli.database import DatabaseOptions
 from mcpwatch.cli.launch import DRIFT, FINE, UNREADABLE
-from mcpwatch.cli.live import TargetOptions, is_url, select
+from mcpwatch.cli.live import TargetOptions, is_address, select
 from mcpwatch.cli.once import visit_each
 from mcpwatch.cli.reports import Reporting, Subject
 from mcpwatch.config import load_without_secrets
@@ -53,7 +53,7 @@ class _Linted:
 
 async def lint(targets: TargetOptions, options: DatabaseOptions, reporting: Reporting) -> int:
     linted, complete = _Linted(), True
-    files = [each for each in targets.names if not is_url(each) and os.path.exists(each) and not os.path.isdir(each)]  # noqa: PTH110, PTH112 - pathlib raises for a long name
+    files = [each for each in targets.names if not is_address(each) and _is_file(each)]
     others = [each for each in targets.names if each not in files]
     listing = (
         Listing(policy=load_without_secrets(options.config).default_policy) if files and options.config else Listing()
@@ -61,7 +61,7 @@ async def lint(targets: TargetOptions, options: DatabaseOptions, reporting: Repo
     for file in files:
         saved = read_saved(Path(file))
         await linted.add(file, saved.surface, saved.capture, listing)
-    stored = [] if options.config and not options.database else [each for each in others if not is_url(each)]
+    stored = [] if options.config and not options.database else [each for each in others if not is_address(each)]
     if stored:
         await _add_stored(linted, options, stored)
     live = [each for each in others if each not in stored]
@@ -92,6 +92,10 @@ async def lint(targets: TargetOptions, options: DatabaseOptions, reporting: Repo
     return (
         UNREADABLE if linted.failures or not complete else DRIFT if any(map(reporting.fails, levels.values())) else FINE
     )
+
+
+def _is_file(name: str) -> bool:
+    return os.path.exists(name) and not os.path.isdir(name)  # noqa: PTH110, PTH112 - pathlib raises for a long name
 
 
 async def _add_stored(linted: _Linted, options: DatabaseOptions, names: Sequence[str]) -> None:

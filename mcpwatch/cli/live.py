@@ -8,9 +8,10 @@ from pathlib import Path
 
 from mcpwatch.cli.once import visit_each
 from mcpwatch.cli.output import progress, remark
-from mcpwatch.config import Config, load_config, load_for, values
-from mcpwatch.model import Failure, Reading, Server, UserError
+from mcpwatch.config import Config, load_config, load_for, load_without_secrets, values
+from mcpwatch.model import Failure, Reading, Server, UserError, is_package
 from mcpwatch.net import Network
+from mcpwatch.packages import Installs
 from mcpwatch.reader import Reader
 from mcpwatch.review import UnknownServer
 from mcpwatch.sources import Feed, watchlist
@@ -45,10 +46,18 @@ def is_url(text: str) -> bool:
     return text.lower().startswith(("http://", "https://"))
 
 
+def is_address(text: str) -> bool:
+    """A server that needs no configuration to be read."""
+    return is_url(text) or is_package(text)
+
+
 async def select(targets: TargetOptions, *, registries: bool = True) -> Selection:
     if not (targets.config or targets.names or targets.command):
         raise UserError("name a server: a URL, a command after `--`, or a configuration with -c FILE.")
-    urls = [target for target in targets.names if is_url(target) or targets.config is None]
+    urls = [target for target in targets.names if is_address(target) or targets.config is None]
+    if targets.config and any(map(is_package, urls)):  # A package's entry is named so by default.
+        configured = {server.name for server in load_without_secrets(targets.config).servers}
+        urls = [url for url in urls if url not in configured]
     names = [target for target in targets.names if target not in urls]
     everything = not (targets.names or targets.command)
     config = (
@@ -57,7 +66,7 @@ async def select(targets: TargetOptions, *, registries: bool = True) -> Selectio
         else load_config(targets.config, urls, targets.command)
     )
     config = with_database(config, targets.database)
-    reader, feeds = Reader(Network(config.contact), config.logins_folder), []
+    reader, feeds = Reader(Network(config.contact), config.logins_folder, Installs(config.package_indexes)), []
     if everything or not {server.name for server in config.servers}.issuperset(names):
         feeds = [Feed(source) for source in config.sources if registries or names or not source.type.public]
     for feed in feeds:

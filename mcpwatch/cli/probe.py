@@ -26,6 +26,7 @@ from mcpwatch.model import (
     matters,
     to_json,
 )
+from mcpwatch.reader import FORCED_STOP
 from mcpwatch.review import examining
 from mcpwatch.review.views import capture_json, change_json, check_json, parts_json
 from mcpwatch.scheduling.health import listing_of
@@ -43,6 +44,8 @@ async def probe(targets: TargetOptions, all_pinned: bool, reporting: Reporting) 
     async def visit(server: Server) -> Failure | None:
         reading = await selection.reader.read(server, calls=gate.calls_for(server))
         advance(1)
+        if reading.forced_stop:
+            output.remark(f"{server.name}: {FORCED_STOP}.")
         if isinstance(read := reading.outcome, Failure):
             results.add(_line(server, reading))
             return read
@@ -184,6 +187,11 @@ def _show(lines: list[Json]) -> None:
         for line in lines
         for text in (
             *([line["detail"]] if line["detail"] and line["skipped"] is not Skip.NO_REMOTE else []),
+            *(
+                ["ran {package}@{package_version}".format(**line["capture"])]
+                if (line["capture"] or {}).get("package")
+                else []
+            ),
             *_faults(line),
             *(f"check {each['name']} passed" for each in line["checks"] if each["ok"]),
         )

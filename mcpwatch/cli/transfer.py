@@ -1,4 +1,4 @@
-"""`export`, `import` and `backup`."""
+"""`export`, `verify`, `import` and `backup`."""
 
 import contextlib
 import gzip
@@ -11,11 +11,12 @@ from pathlib import Path
 from mcpwatch import store
 from mcpwatch.cli import output
 from mcpwatch.cli.database import DatabaseOptions, local_user
-from mcpwatch.cli.launch import FINE
+from mcpwatch.cli.launch import DRIFT, FINE
 from mcpwatch.model import UserError
 from mcpwatch.records import read_export
 from mcpwatch.review.transfer import Importer, export_lines
 from mcpwatch.scheduling import Shard
+from mcpwatch.secrets.keys import read_public_keys
 from mcpwatch.text.display import counted
 from mcpwatch.text.files import replacing
 
@@ -28,7 +29,7 @@ _FATES = {
 }
 
 
-async def export(options: DatabaseOptions, target: Path | None) -> int:
+async def export(options: DatabaseOptions, target: Path | None, key_file: Path | None) -> int:
     path = options.paths()[0]
     if target and target.resolve() == path.resolve():
         raise UserError(f"{target}: this is the database itself. Choose another name.")
@@ -36,27 +37,50 @@ async def export(options: DatabaseOptions, target: Path | None) -> int:
         with replacing(target) if target else contextlib.nullcontext(sys.stdout) as file:
             packing = gzip.GzipFile("", "wb", 6, file.buffer) if target and target.suffix == ".gz" else None
             with packing or contextlib.nullcontext(file.buffer) as sink:
-                async for line in export_lines(database, time.time()):
+                async for line in export_lines(database, time.time(), key_file):
                     sink.write(line.encode())
             file.flush()
     return FINE
 
 
-async def import_(options: DatabaseOptions, source: Path, shard_text: str | None, as_json: bool) -> int:
-    shard = Shard.parse(shard_text, socket.gethostname()) if shard_text else Shard()
+async def verify(source: Path, key_file: Path) -> int:
+    try:
+        _check_regular(source)
+        count = sum(1 for _ in read_export(source, read_public_keys(key_file)))
+    except UserError as error:
+        output.remark(f"mcpwatch: {error}")
+        return DRIFT
+    output.say(f"{source} is a whole export of {counted(count, 'server')}, signed by the key in {key_file}.")
+    return FINE
+
+
+def _check_regular(source: Path) -> None:
     if source.exists() and not source.is_file():
         raise UserError(f"{source}: this must be a regular file, since it is read twice.")
+
+
+async def import_(
+    options: DatabaseOptions, source: Path, shard_text: str | None, key_file: Path | None, as_json: bool
+) -> int:
+    shard = Shard.parse(shard_text, socket.gethostname()) if shard_text else Shard()
+    keys = read_public_keys(key_file) if key_file else None
+    _check_regular(source)
     # The whole file is checked before the database is touched.
-    names = {exported.name for exported in read_export(source)}
+    names = {exported.name for exported in read_export(source, keys)}
     async with store.open_database(options.paths()[0], write=True, create=True) as database:
         records = [record async for record in database.records()]
         importer = Importer(database, records, local_user(), source.name, time.time())
-        fates = [await importer.take(exported, names) for exported in read_export(source) if shard.has(exported.name)]
+        fates = [
+            await importer.take(exported, names) for exported in read_export(source, keys) if shard.has(exported.name)
+        ]
     for name, fate in fates if as_json else ():
         output.emit({"server": name, "result": fate})
     tally = Counter(fate for _, fate in fates)
     counts = ", ".join(f"{tally[fate]:,} {text}" for fate, text in _FATES.items() if tally[fate] or fate == "imported")
     (output.remark if as_json else output.say)(f"Baselines of {counted(len(fates), 'server')}: {counts}.")
+    output.remark(
+        "The signature is valid." if keys else "The signature is unchecked: give the signer's key with --key."
+    )
     return FINE
 
 

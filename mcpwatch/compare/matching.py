@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from mcpwatch.compare.theirs import Copy
-from mcpwatch.model import Endpoint, Record
+from mcpwatch.model import Endpoint, Record, is_package
 
 _UNTELLING = re.compile(r"\.(py|[cm]?[jt]s)$|^(mcp-remote|mcp-proxy|supergateway)$")
+_INDEXES = dict.fromkeys(("npm", "npx", "bunx", "pnpx"), "npm") | dict.fromkeys(("pypi", "uvx", "pipx"), "pypi")
 _VERSIONED = re.compile(r"(@?[^@=]+)(?:@|==)(.*)")
 
 
@@ -26,7 +27,7 @@ def pair_up(ours: Sequence[Record], theirs: Sequence[Copy]) -> tuple[list[tuple[
         endpoint = copy.address.endpoint
         for endpoint_id in copy.address.endpoint_ids:
             index["endpoint_id", endpoint_id].append(copy)
-        for kind, value in (("masked", endpoint.key), ("package", _published(endpoint)), ("name", copy.name)):
+        for kind, value in (("masked", endpoint.key), ("package", published_name(endpoint)), ("name", copy.name)):
             if value:
                 index[kind, value].append(copy)
     endpoint_ids = {record.listing.endpoint.id for record in ours}
@@ -47,9 +48,10 @@ def pair_up(ours: Sequence[Record], theirs: Sequence[Copy]) -> tuple[list[tuple[
         ):
             return blanked
         named = [copy for name in _names(record) for copy in free("name", name)]
-        return free("package", _published(endpoint)) or [
-            copy for copy in named if _may_be(copy.address.endpoint, endpoint)
+        published = [
+            copy for copy in free("package", published_name(endpoint)) if _may_be(copy.address.endpoint, endpoint)
         ]
+        return published or [copy for copy in named if _may_be(copy.address.endpoint, endpoint)]
 
     pairs, matched = [], set()
     for record in ours:
@@ -68,14 +70,26 @@ def pair_up(ours: Sequence[Record], theirs: Sequence[Copy]) -> tuple[list[tuple[
     return pairs, list(unwatched.values())
 
 
-def _published(endpoint: Endpoint) -> str | None:
+def published_name(endpoint: Endpoint) -> str | None:
     """The package's name, unless it is a script or a bridge, which unrelated servers share."""
     name = split_package(endpoint.package)[0]
-    return None if name is None or _UNTELLING.search(name) else name
+    if name is None or (_UNTELLING.search(name) and not is_package(endpoint.display)):
+        return None
+    return re.sub(r"[-_.]+", "-", name.partition("[")[0]).lower() if _index_of(endpoint) == "pypi" else name
+
+
+def _index_of(endpoint: Endpoint) -> str | None:
+    return _INDEXES.get(re.split("[: ]", endpoint.display)[0])
 
 
 def _may_be(theirs: Endpoint, ours: Endpoint) -> bool:
-    """A name alone counts only where no URL speaks against it."""
+    """A name alone counts only where no URL or package speaks against it."""
+    if (theirs.package and ours.host) or (theirs.host and ours.package):
+        return False
+    if all(indexes := (_index_of(theirs), _index_of(ours))) and indexes[0] != indexes[1]:
+        return False
+    if is_package(theirs.display) and published_name(ours) not in (None, published_name(theirs)):
+        return False
     return theirs.key == ours.key or not (theirs.key and ours.key) or "://" not in theirs.display + ours.display
 
 

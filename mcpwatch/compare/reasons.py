@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from mcpwatch.compare.matching import split_package
+from mcpwatch.compare.matching import published_name, split_package
 from mcpwatch.compare.theirs import Copy
 from mcpwatch.digests import Refused
 from mcpwatch.drift import as_read_under, diff
@@ -89,9 +89,10 @@ def _agrees(copy: Copy, surface: Surface) -> bool:
 
 
 def _package_versions(record: Record, copy: Copy) -> tuple[str, str] | None:
-    ours, theirs = (split_package(endpoint.package) for endpoint in (record.listing.endpoint, copy.address.endpoint))
-    pairs = [(ours[1], copy.package_version or theirs[1])] if ours[0] == theirs[0] else []
-    own = record.health.capture
+    endpoints, own = (record.listing.endpoint, copy.address.endpoint), record.health.capture
+    ours, theirs = (split_package(endpoint.package)[1] for endpoint in endpoints)
+    alike = published_name(endpoints[0]) == published_name(endpoints[1])
+    pairs = [((own.package_version if own else None) or ours, copy.package_version or theirs)] if alike else []
     if own and copy.capture and own.transport is Transport.STDIO:
         pairs.append((own.server_version, copy.capture.server_version))
     return next(((a, b) for a, b in pairs if a and b and a != b), None)
@@ -171,6 +172,8 @@ def _launch_difference(record: Record, copy: Copy) -> str | None:
     own, theirs = record.health.capture, copy.capture
     if own and theirs and own.credentials != theirs.credentials:
         return "they read it with other credential settings"
+    if own and theirs and (own.sandbox, own.network) != (theirs.sandbox, theirs.network):
+        return "only one side runs it in the sandbox, or with a network"
     if own and theirs and own.launch != theirs.launch:
         return "they start it with other variables or in another folder"
     return None

@@ -44,6 +44,10 @@ def address_of(url: Json = None, command: Json = None) -> Address:
     return Address()
 
 
+def address_of_package(package: str, index: str = "") -> Address:
+    return Address(Endpoint(f"{index}:{package}" if index else package, package=package))
+
+
 @dataclass(eq=False, kw_only=True)
 class Copy:
     """One server in another observer's record. Each format overrides `digests_of`, and more where it keeps more."""
@@ -103,6 +107,8 @@ class PeerRecord:
     exhaustive: bool = True
     """False for a record that speaks of some servers only: its silence about the rest means nothing."""
     note: str | None = None
+    can_be_signed: bool = False
+    """Its reader has checked the signature if it was given a key."""
     fill: Callable[[Sequence[Copy], bool], None] = field(default=lambda copies, explain: None)
     """Goes through the record again for the details of some copies: all of them, or only those that a verdict needs."""
 

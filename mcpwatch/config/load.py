@@ -16,7 +16,20 @@ from mcpwatch.config.servers import NO_ACCESS, access_from, build_server, labels
 from mcpwatch.config.source_types import SOURCE_TYPES, SourceType
 from mcpwatch.config.validation import Mistakes, Section
 from mcpwatch.config.yamlfile import Location, parse_yaml
-from mcpwatch.model import Access, Json, Pairs, Policy, Server, Settings, Target, Tls, Transport, UserError
+from mcpwatch.model import (
+    Access,
+    Json,
+    Package,
+    Pairs,
+    Policy,
+    Server,
+    Settings,
+    Target,
+    Tls,
+    Transport,
+    UserError,
+    is_package,
+)
 from mcpwatch.secrets.endpoints import Variables, command_endpoint, name_for_url
 from mcpwatch.text.files import read_text
 from mcpwatch.text.fingerprint import fingerprint
@@ -59,6 +72,7 @@ class SourceConfig:
     exclude: tuple[str, ...] = ()
     sample: int | None = None
     allow_commands: bool = False
+    packages: bool = False
     cluster: Cluster = Cluster()
     sets_tls: bool = False
     """Its `tls` is its own, and not that of `defaults`."""
@@ -99,6 +113,8 @@ class Config:
     named_on_command_line: tuple[str, ...] = ()
     default_policy: Policy = Policy()
     logins: Path | None = None
+    package_indexes: Mapping[str, str | None] = field(default_factory=dict, repr=False)
+    signing_key_file: str | None = None
 
     @property
     def logins_folder(self) -> Path:
@@ -133,7 +149,7 @@ def load_for(path: Path, names: Collection[str], urls: Sequence[str] = (), comma
     }
     if len(needed) != len(set(names)):
         return _Loader(path, document, os.environ).load(urls, command)
-    for key in ("admin_token_file", "admin_tokens"):
+    for key in ("admin_token_file", "admin_tokens", "signing_key_file"):
         document.pop(key, None)
     return _Loader(path, document, os.environ, {("servers", index) for index in needed}).load(urls, command)
 
@@ -184,7 +200,10 @@ class _Loader:
         self._mistakes.check()
         assert root is not None
         self._defaults = [Options(limits=root.limits), root.defaults or Options()]
-        entries = [{"url": entry} if isinstance(entry, str) else entry for entry in root.servers]
+        entries = [
+            {"package" if is_package(entry) else "url": entry} if isinstance(entry, str) else entry
+            for entry in root.servers
+        ]
         servers = [
             (at, self._server(entry, used)) for at, entry, used in self._sections(ServerSection, "servers", entries)
         ]
@@ -216,10 +235,11 @@ class _Loader:
             database=Path(root.database),
             pins=Path(root.pins) if root.pins else None,
             logins=Path(root.logins) if root.logins else None,
+            package_indexes=root.package_indexes.model_dump() if root.package_indexes else {},
             servers=tuple(listed.values()),
             sources=tuple(source for _, source in sources),
             peers=tuple(peer for _, peer in peers),
-            **root.model_dump(exclude={"database", "pins", "logins", "limits", "defaults", *_LISTS}),
+            **root.model_dump(exclude={"database", "pins", "logins", "package_indexes", "limits", "defaults", *_LISTS}),
         )
 
     def _sections(self, schema: type[_S], key: str, entries: list[Json]) -> Iterator[tuple[Location, _S, Variables]]:
@@ -248,6 +268,8 @@ class _Loader:
             name and fallback is None and not self._environ.get(name)
             for name, fallback in (found.groups() for found in _VARIABLE.finditer(value))
         ):
+            if at[-1] == "package":
+                return f"npm:{fingerprint(at)}"
             # Any other key is left out, and so has its default.
             return (
                 _STAND_IN.format(fingerprint(at)) if isinstance(at[-1], int) or _NEEDED_KEYS.fullmatch(at[-1]) else None
@@ -282,12 +304,15 @@ class _Loader:
         layers = [*self._defaults, section]
         if section.url:
             target = Target(section.url, None if section.transport == "auto" else Transport(section.transport))
+        elif section.package:
+            package, env = Package.parse(section.package), tuple(section.env.items())
+            target = Target(None, Transport.STDIO, (), env, None, package, tuple(section.args), section.program)
         else:
             command = (*section.command, *section.args)
             target = Target(
                 None, Transport.STDIO, command, tuple(section.env.items()), section.cwd or str(self._folder)
             )
-        name = section.name or name_for_url(section.url or "", variables)
+        name = section.name or section.package or name_for_url(section.url or "", variables)
         access = access_from(layers) if section.url else NO_ACCESS
         settings = settings_from(layers)
         checks = tuple(each.check(settings.interval) for each in section.checks)
@@ -299,6 +324,9 @@ class _Loader:
 
     def _from_command_line(self, urls: Sequence[str], command: Sequence[str]) -> Iterator[Server]:
         for number, url in enumerate(urls, 1):
+            if is_package(url):
+                yield self._package_on_command_line(url, command)
+                continue
             try:
                 yield self._server(ServerSection.model_construct(url=values.url(url)), self._shared)
             except ValueError as error:
@@ -311,7 +339,7 @@ class _Loader:
                 raise UserError(
                     f"URL {number} on the command line: {error}.{'' if '://' in url else f' {advice}'}"
                 ) from None
-        if command:
+        if command and not any(map(is_package, urls)):
             if is_line(command[0], Path.cwd()):
                 try:
                     command = [*words_of(command[0], more_follow=len(command) > 1), *command[1:]]
@@ -319,6 +347,12 @@ class _Loader:
                     raise UserError(f"{error}.") from None
             name = command_endpoint(command, {}).display
             yield self._server(ServerSection.model_construct(name=name, command=list(command), cwd=str(Path.cwd())), {})
+
+    def _package_on_command_line(self, text: str, args: Sequence[str]) -> Server:
+        try:
+            return self._server(ServerSection.model_construct(package=str(Package.parse(text)), args=list(args)), {})
+        except ValueError as error:
+            raise UserError(f"a package on the command line: {error}.") from None
 
     def _location(self, url: str | None, path: str | None, access: Access, variables: Variables) -> FileOrUrl:
         secrets, private = secrets_of(Target(url), access, variables)
@@ -354,6 +388,7 @@ class _Loader:
             exclude=tuple(section.exclude),
             sample=section.sample,
             allow_commands=section.allow_commands,
+            packages=section.packages,
             cluster=Cluster(tuple(section.namespaces), section.selector, tuple(section.copy_labels)),
             sets_tls=section.tls is not None,
         )

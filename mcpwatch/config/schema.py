@@ -24,7 +24,19 @@ from mcpwatch.config.fields import (
 )
 from mcpwatch.config.source_types import SOURCE_TYPES
 from mcpwatch.config.validation import ExistingFile, FilePath, Section, mistake, opens_files
-from mcpwatch.model import DAY, PARTS, RESOURCES, FindingKind, Limits, OnChange, PageOnDrift, ServerMetrics
+from mcpwatch.model import (
+    DAY,
+    PARTS,
+    RESOURCES,
+    FindingKind,
+    Limits,
+    OnChange,
+    Package,
+    PageOnDrift,
+    ServerMetrics,
+    UserError,
+)
+from mcpwatch.secrets.keys import read_signing_key
 from mcpwatch.text.files import read_secret
 
 _WATCHABLE = tuple(part.name for part in PARTS if part is not RESOURCES)
@@ -56,6 +68,7 @@ class LimitsSection(Section):
     max_tools: int = Field(Limits().max_tools, ge=1)
     max_pages: int = Field(Limits().max_pages, ge=1)
     max_depth: int = Field(Limits().max_depth, ge=8, le=500)
+    max_memory: Annotated[int, BeforeValidator(values.size)] = Limits().max_memory
 
 
 class Options(AccessSection):
@@ -71,6 +84,10 @@ class Options(AccessSection):
     rollout: Duration | None = None
     removal_grace: Duration | None = None
     warmup: Duration | None = None
+    sandbox: bool | None = None
+    network: bool | None = None
+    sandbox_paths: Annotated[list[FilePath], BeforeValidator(listed)] | None = None
+    install_timeout: Period | None = None
     page_on_drift: PageOnDrift | None = None
     page_when_down: bool | None = None
     watch: Annotated[list[Literal[_WATCHABLE]], BeforeValidator(listed)] | None = None  # type: ignore[valid-type]
@@ -105,12 +122,22 @@ def _has_arguments(program: str, folder: Path) -> bool:
     )
 
 
+_TARGET_KEYS = {
+    "url": {*AccessSection.model_fields, "login"},
+    "command": {"args", "env", "cwd", "sandbox", "network", "sandbox_paths"},
+    "package": {"args", "env", "program", "sandbox", "network", "sandbox_paths", "install_timeout"},
+}
+"""The keys that only some kinds of server take."""
+
+
 class ServerSection(Options):
     name: Name | None = None
     group: Name = "default"
     url: Url | None = None
     transport: Literal["auto", "http", "sse", "stdio"] = "auto"
     command: Annotated[list[Argument], BeforeValidator(listed)] = []
+    package: Annotated[str, AfterValidator(lambda text: str(Package.parse(text)))] | None = None
+    program: str | None = None
     args: list[Argument] = []
     env: dict[Annotated[str, AfterValidator(values.variable_name)], Argument] = {}
     cwd: FilePath | None = None
@@ -124,12 +151,13 @@ class ServerSection(Options):
 
     @model_validator(mode="after")
     def _one_target(self, info: ValidationInfo) -> Self:
-        if bool(self.url) == bool(self.command):
-            raise mistake("url", "set either url or command")
-        foreign = ("args", "env", "cwd") if self.url else (*AccessSection.model_fields, "login")
-        for key in foreign:
-            if key in self.model_fields_set:
-                raise mistake(key, f"this key is for a server with {'command' if self.url else 'url'}. Remove it")
+        if len(kinds := [key for key in _TARGET_KEYS if getattr(self, key)]) != 1:
+            raise mistake("url", "set either url or command, or else package")
+        for key in sorted(self.model_fields_set - _TARGET_KEYS[kinds[0]]):
+            if others := [kind for kind, keys in _TARGET_KEYS.items() if key in keys]:
+                raise mistake(key, f"this key is for a server with {others[0]}. Remove it")
+        if self.package and self.sandbox is False:
+            raise mistake("sandbox", "a package always runs in the sandbox. To run one outside, give it as a command")
         if self.transport != "auto" and (self.transport == "stdio") == bool(self.url):
             raise mistake("transport", "use http or sse with url, and stdio with command")
         if self.command and not self.name:
@@ -152,6 +180,7 @@ class SourceSection(Options):
     exclude: Words = []
     sample: Annotated[int, Field(ge=1)] | None = None
     allow_commands: bool = False
+    packages: bool = False
     namespaces: Annotated[list[Annotated[str, AfterValidator(values.namespace)]], BeforeValidator(listed)] = []
     selector: Annotated[str, BeforeValidator(values.label_selector)] = ""
     copy_labels: Words = []
@@ -166,6 +195,8 @@ class SourceSection(Options):
         for key in ("namespaces", "selector", "copy_labels"):
             if key in self.model_fields_set and not kind.in_cluster:
                 raise mistake(key, "only a source of type kubernetes takes this key. Remove it")
+        if self.packages and not kind.public:
+            raise mistake("packages", "only a source of type registry takes this key. Remove it")
         if self.logs_in and own == "url":
             raise mistake("login", "whoever writes this list could collect the tokens. List the server under `servers`")
         if not (getattr(self, own) or kind.default_url or kind.in_cluster):
@@ -188,6 +219,11 @@ class PeerSection(AccessSection):
         return self
 
 
+class IndexesSection(Section):
+    npm: Url | None = None
+    pypi: Url | None = None
+
+
 class RootSection(Section):
     database: FilePath = Field("mcpwatch.db", validate_default=True)
     listen: Annotated[tuple[str, int], BeforeValidator(values.listen_address)] = ("127.0.0.1", 19728)
@@ -200,6 +236,8 @@ class RootSection(Section):
     admin_tokens: dict[Name, SecretFile] = {}
     pins: FilePath | None = None
     logins: FilePath | None = None
+    package_indexes: IndexesSection | None = None
+    signing_key_file: ExistingFile | None = None
     retention: Period = 90 * DAY
     second_reader: bool = True
     limits: LimitsSection | None = None
@@ -213,4 +251,13 @@ class RootSection(Section):
         files = [*self.admin_tokens.values(), *filter(None, [self.admin_token_file])]
         if self.admin_tokens and opens_files(info) and len({read_secret(Path(file)) for file in files}) < len(files):
             raise mistake("admin_tokens", "two of the admin tokens are the same. Give each name a token of its own")
+        return self
+
+    @model_validator(mode="after")
+    def _key_can_sign(self, info: ValidationInfo) -> Self:
+        try:
+            if self.signing_key_file and opens_files(info):
+                read_signing_key(Path(self.signing_key_file))
+        except UserError as error:
+            raise mistake("signing_key_file", str(error)) from None
         return self

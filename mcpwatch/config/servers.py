@@ -37,6 +37,9 @@ _SETTINGS = (
     "allow_private",
     "per_host",
     "warmup",
+    "sandbox",
+    "network",
+    "install_timeout",
 )
 _POLICY = (
     "on_change",
@@ -63,7 +66,9 @@ def settings_from(layers: Sequence[Options]) -> Settings:
         limits.update(layer.limits.model_dump(exclude_unset=True) if layer.limits else {})
     ignore = tuple(IgnoreRule(rule.tool, rule.path, rule.pattern) for layer in layers for rule in layer.ignore)
     accepted = tuple(AcceptedFinding(each.kind, each.tool) for layer in layers for each in layer.ignore_findings)
-    lists: dict[str, Any] = {key: tuple(value) for key, value in chosen(("watch", "resources")).items()}
+    lists: dict[str, Any] = {
+        key: tuple(value) for key, value in chosen(("watch", "resources", "sandbox_paths")).items()
+    }
     settings = Settings(**chosen(_SETTINGS), **lists, limits=Limits(**limits))
     policy: dict[str, Any] = {"removal_grace": min(2 * settings.interval, _LONGEST_DEFAULT_GRACE)} | chosen(_POLICY)
     return _shared(replace(settings, policy=Policy(**policy, ignore=ignore, ignore_findings=accepted)))
@@ -125,7 +130,8 @@ def secrets_of(
     target: Target, access: Access, variables: Variables, *, public: bool = False
 ) -> tuple[list[str], list[str]]:
     """What is a secret, and what merely might be."""
-    secrets, private = endpoints.command_secrets(target.command) if target.command else ([], [])
+    words = target.command or (target.args and ("", *target.args))
+    secrets, private = endpoints.command_secrets(words) if words else ([], [])
     for option, script in itertools.pairwise(target.command):
         if endpoints.SHELL_OPTION.fullmatch(option) and " " in script:
             secrets += endpoints.command_secrets(["", *re.findall(r"[^\s'\";]+", script)])[0]
@@ -157,8 +163,14 @@ def build_server(
         endpoint = endpoints.url_endpoint(target.url, variables, public=public)
         launch = endpoint.key
     else:
-        endpoint = endpoints.command_endpoint(target.command, variables)
-        launch = fingerprint(endpoint.key, sorted(name for name, _ in target.env), target.cwd)
+        endpoint = (
+            endpoints.package_endpoint(target.package, [target.program or "", *target.args], variables)
+            if target.package
+            else endpoints.command_endpoint(target.command, variables)
+        )
+        # In the sandbox, the folder is the same everywhere.
+        where = {"network": settings.network} if settings.sandbox or target.package else target.cwd
+        launch = fingerprint(endpoint.key, sorted(name for name, _ in target.env), where)
     return Server(
         name,
         group,

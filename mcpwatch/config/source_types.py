@@ -39,6 +39,8 @@ _TYPES = (
             "robots": True,
             "allow_private": False,
             "per_host": 4,
+            "network": False,
+            "sandbox_paths": [],
         },
     ),
     SourceType(name="client_config", location_key="path", runs_commands=True, of_one_client=True),

@@ -16,12 +16,13 @@ from mcpwatch.daemon.decisions import Decisions
 from mcpwatch.daemon.membership import Membership
 from mcpwatch.daemon.new_logins import NewLogins
 from mcpwatch.daemon.peers import PeerCheck
-from mcpwatch.daemon.read_loop import Read, ReadLoop
+from mcpwatch.daemon.read_loop import LookUp, Read, ReadLoop
 from mcpwatch.daemon.recorder import Recorder
 from mcpwatch.daemon.second_opinion import SecondOpinion
 from mcpwatch.daemon.setup import Setup, prepare
 from mcpwatch.model import DatabaseUnavailable, EndpointId, Server, UserError
 from mcpwatch.net import Network
+from mcpwatch.packages import Installs
 from mcpwatch.review import Storage
 from mcpwatch.scheduling import Clock, Fleet, Shard
 from mcpwatch.sources import Feed, watchlist
@@ -43,6 +44,8 @@ class Dependencies:
     load_config: Callable[[], Config]
     network: Network
     read: Read
+    look_up: LookUp | None = None
+    installs: Installs = field(default_factory=Installs)
     second_read: Callable[[Server], Awaitable[bool | None]] | None = None
     shard: Shard = Shard()
     clock: Clock = field(default_factory=Clock)
@@ -59,7 +62,7 @@ class Daemon:
         self.shard = dependencies.shard
         self.fleet = Fleet(dependencies.clock, config.concurrency)
         self.recorder = Recorder(self.fleet, store)
-        self.read_loop = ReadLoop(self.fleet, store, self.recorder, dependencies.read)
+        self.read_loop = ReadLoop(self.fleet, store, self.recorder, dependencies.read, dependencies.look_up)
         self.started = anyio.Event()
         self.reload_error: str | None = None
         self.reloaded_at = dependencies.clock.wall()
@@ -179,6 +182,7 @@ class Daemon:
         self._on_other_shards = {server.endpoint.id for server in others} if config.peers else set()
         self.fleet.schedule.concurrency = config.concurrency
         self._dependencies.network.contact = config.contact
+        self._dependencies.installs.indexes = config.package_indexes
         self.read_loop.second_opinion = self._second_opinion if config.second_reader else None
         self.read_loop.wake()
 

@@ -30,6 +30,7 @@ class PeerCheck:
         self._unexcused: list[str] = []
         self._key = f"peer/{peer.name}"
         self._due: float | None = None
+        self._note: str | None = None
 
     async def resume(self, store: Store) -> None:
         if stored := await store.reader.meta(self._key):
@@ -74,6 +75,9 @@ class PeerCheck:
             self.up = False
             log.log(logging.WARNING if was_up else logging.DEBUG, "peer %s: %s", peer.name, error)
             return
+        if theirs.note not in (None, self._note):
+            log.info("peer %s: %s", peer.name, theirs.note)
+            self._note = theirs.note
         outcomes = [
             outcome
             for outcome in outcomes

@@ -12,15 +12,17 @@ from mcpwatch.daemon.recorder import Recorder
 from mcpwatch.daemon.second_opinion import SecondOpinion
 from mcpwatch.digests import surface_id
 from mcpwatch.model import Failure, OpeningHints, Reading, Reason, Server, Success
-from mcpwatch.reader import Calls
+from mcpwatch.reader import FORCED_STOP, Calls
 from mcpwatch.scheduling import Fleet, Slot, WatchedServer
 from mcpwatch.scheduling.checks import due_checks
 from mcpwatch.scheduling.health import after_read, hints_for, listing_of
+from mcpwatch.scheduling.releases import needs_run
 from mcpwatch.store import Store, StoreError
 
 log = logging.getLogger(__name__)
 
 Read = Callable[[Server, OpeningHints, Calls | None], Awaitable[Reading]]
+LookUp = Callable[[Server], Awaitable[str | Failure]]
 
 _THREAD_ABOVE_TOOLS = 200
 
@@ -28,7 +30,9 @@ _THREAD_ABOVE_TOOLS = 200
 class ReadLoop:
     """Reads each server when it is due, confirms a change with a second read, and hands both to the recorder."""
 
-    def __init__(self, fleet: Fleet, store: Store, recorder: Recorder, read: Read) -> None:
+    def __init__(self, fleet: Fleet, store: Store, recorder: Recorder, read: Read, look_up: LookUp | None) -> None:
+        self._look_up = look_up
+        self._forced: set[str] = set()
         self.second_opinion: SecondOpinion | None = None
         self._fleet = fleet
         self._store = store
@@ -72,13 +76,35 @@ class ReadLoop:
     async def _read_and_record(self, slot: Slot[WatchedServer]) -> None:
         server, health, now = slot.server, slot.task.health, self._fleet.clock.wall()
         due = due_checks(server, health, slot.task.drift.changed_at, now) if server.checks else None
+        hints = hints_for(server, health, now)
+        if server.target.package and self._look_up:
+            if (release := await self._release_to_run(slot, self._look_up, checks_are_due=bool(due))) is None:
+                return
+            hints = replace(hints, release=release)
         if writing := due and [check for check in due if check.allow_write]:
             await self._recorder.record_attempts(slot.task, writing)
         calls = Calls(due, functools.partial(self._recorder.has_critical_drift, slot.task)) if due else None
-        reading = await self._read(server, hints_for(server, health, now), calls)
+        reading = await self._read(server, hints, calls)
+        if reading.forced_stop and server.name not in self._forced:
+            self._forced.add(server.name)
+            log.warning("%s: %s", server.name, FORCED_STOP)
         to_grade = await self._to_grade(slot, reading.outcome) if isinstance(reading.outcome, Success) else []
         await self._recorder.record_read(slot, reading, to_grade)
         self._fleet.count(slot, reading)
+
+    async def _release_to_run(self, slot: Slot[WatchedServer], look_up: LookUp, *, checks_are_due: bool) -> str | None:
+        """Asks a package's index. If nothing is to be run, the answer has been recorded."""
+        watched, now = slot.task, self._fleet.clock.wall()
+        asked, watched.must_run = watched.must_run, False
+        if isinstance(release := await look_up(slot.server), Failure):
+            await self._recorder.record_read(slot, Reading(release))
+            self._fleet.count(slot, Reading(release))
+            return None
+        wanted = not watched.health.failures and (checks_are_due or drift.is_due(watched.drift, now))
+        if asked or wanted or needs_run(slot.server, watched.health, release, now):
+            return release
+        await self._recorder.record_look(slot)
+        return None
 
     async def _to_grade(self, slot: Slot[WatchedServer], first: Success) -> list[Success]:
         """Nothing if the read is the same as the last. Otherwise the read, and a second one that confirms it."""
@@ -91,7 +117,8 @@ class ReadLoop:
             return [first]
         now = self._fleet.clock.wall()
         health = after_read(slot.task.health, Reading(first), slot.server.settings, now, local_outage=False)
-        second = await self._read(slot.server, hints_for(slot.server, health, now), None)
+        hints = replace(hints_for(slot.server, health, now), release=first.capture.package_version)
+        second = await self._read(slot.server, hints, None)
         self._fleet.count(slot, second)
         if not isinstance(again := second.outcome, Success):
             return [first]

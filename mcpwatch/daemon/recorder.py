@@ -67,6 +67,11 @@ class Recorder:
                     self._store.put(Write(replace(watched.record(), health=health), outages))
                 self._put_health(watched, health)
 
+    async def record_look(self, slot: Slot[WatchedServer]) -> None:
+        async with self.lock(slot.task):
+            if self._fleet.is_wanted(slot):
+                self._put_health(slot.task, self._fleet.health_after_look(slot))
+
     async def record_second_opinion(self, slot: Slot[WatchedServer], *, readable: bool) -> None:
         async with self.lock(watched := slot.task):
             if self._fleet.is_wanted(slot):

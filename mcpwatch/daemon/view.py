@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import anyio
 
@@ -153,7 +154,8 @@ class DaemonView:
 
     async def export(self) -> AsyncIterator[str]:
         async with open_database(self._daemon.store.path) as database:
-            async for line in export_lines(database, self.now()):
+            key_file = self.config.signing_key_file
+            async for line in export_lines(database, self.now(), Path(key_file) if key_file else None):
                 yield line
 
     async def changed_definitions(self, name: str) -> list[drift.ChangedDefinition]:

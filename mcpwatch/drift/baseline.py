@@ -52,6 +52,7 @@ def grade_current(update: DriftUpdate) -> list[Change]:
                 launch=old_settings.launch,
                 credentials=old_settings.credentials,
                 server_version=capture.server_version,
+                package_version=(capture if matters(level) else current.capture).package_version,
             )
         reference = Snapshot(absorbed_id, capture, reference.at)
     reference = _still_unseen(reference, nearest.reference, absorbed.surface)

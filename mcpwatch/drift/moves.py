@@ -20,12 +20,14 @@ def record_capture(update: DriftUpdate, previous: Snapshot, current: Snapshot) -
     notes = [f"protocol {old_version} to {new_version}"] if old_version != new_version else []
     if previous.capture and current.capture and previous.capture.transport != current.capture.transport:
         notes.append(f"transport {previous.capture.transport} to {current.capture.transport}")
+    releases = [each.capture and each.capture.package_version for each in (previous, current)]
+    notes += [f"release {releases[0]} to {releases[1]}"] if all(releases) and releases[0] != releases[1] else []
     notes += [f"new {cause} settings"] if cause else []
     notes += [summary_of(absorbed.changes)] if absorbed.changes else []
     if notes:
         downgrade = old_version and new_version and _is_downgrade(update, old_version, new_version)
         kind = EventType.DOWNGRADE if downgrade else EventType.CAPTURE
-        signature = fingerprint(kind, old_version, new_version)
+        signature = fingerprint(kind, old_version, new_version, *filter(None, releases))
         update.events.append(
             Event(kind, update.now, "; ".join(notes), old=previous, new=between, signature=signature, cause=cause)
         )
@@ -47,6 +49,7 @@ def record_change(update: DriftUpdate, previous: Snapshot, between: Snapshot, cu
                 signature=fingerprint(*((change.tool, change.path, change.level) for change in changes)),
                 cause=cause_of(previous.capture, current.capture),
                 old_server_version=previous.capture.server_version if previous.capture else None,
+                old_package_version=previous.capture.package_version if previous.capture else None,
                 volatile=tuple(value for value in update.state.volatile if (value.tool, value.path) in places),
             )
         )

@@ -99,7 +99,15 @@ def _restore_words(update: DriftUpdate, spellings: Pairs) -> None:
 
 def _read_settings(capture: Capture) -> tuple[object, ...]:
     watched = [looks_at(capture, part) for part in ADDED_PARTS], RESOURCES.name in capture.unread or capture.globs
-    return capture.transport, capture.protocol_version, capture.launch, capture.credentials, capture.warmed, watched
+    return (
+        capture.transport,
+        capture.protocol_version,
+        capture.launch,
+        capture.credentials,
+        capture.warmed,
+        capture.package_version,
+        watched,
+    )
 
 
 def _advance(update: DriftUpdate, read: Success) -> None:

@@ -22,6 +22,7 @@ from mcpwatch.model.enums import (
     matters,
     rank,
 )
+from mcpwatch.model.package import Package, is_package
 from mcpwatch.model.parts import (
     ADDED_PARTS,
     APPS,

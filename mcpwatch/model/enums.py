@@ -23,6 +23,8 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large"
     SPAWN = "spawn"
     EXITED = "exited"
+    INSTALL = "install"
+    SANDBOX = "sandbox"
     BLOCKED_ADDRESS = "blocked_address"
     ROBOTS = "robots"
     CONFIG = "config"

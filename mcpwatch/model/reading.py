@@ -35,6 +35,11 @@ class Capture:
     """For each of `unread`, if known."""
     without_tools: bool = False
     """The server does not declare tools."""
+    package: str | None = None
+    package_version: str | None = None
+    sandbox: bool = False
+    network: bool = False
+    """The sandbox had a network."""
 
     @classmethod
     def of_version(
@@ -84,6 +89,8 @@ class OpeningHints:
 
     discovery_is_safe: bool = False
     skip_discovery: Fallback | None = None
+    release: str | None = None
+    """The version of a package to run, if the index has just been asked."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,3 +146,7 @@ class Reading:
     """The latest one. It is not masked."""
     lost_to_discovery: bool = False
     """A process ended during discovery, and the read then ran out of time."""
+    release: str | None = None
+    """The version of a package that was tried."""
+    forced_stop: bool = False
+    """Some process of the command did not end when its input did."""

@@ -152,6 +152,8 @@ class Health:
     downtime: tuple[Downtime, ...] = ()
     """Oldest first. All other time from `observed_since` to `last_attempt` was up."""
     checks: tuple[CheckResult, ...] = ()
+    failed_release: str | None = None
+    """The version of a package that the latest read failed on."""
 
     @property
     def current_failure(self) -> Failure | None:
@@ -308,6 +310,7 @@ class Event:
     """Of an approval or acknowledgement: when the newest held change that its author saw began. Later ones stay."""
     old_server_version: str | None = None
     """Of a change: what the server called its version before."""
+    old_package_version: str | None = None
     reviewed: str | None = None
     """Of an approval: the id that its author quoted."""
     partial: bool = False

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from mcpwatch.model.enums import FindingKind, OnChange, PageOnDrift, ServerMetrics, Skip, Transport
+from mcpwatch.model.package import Package
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -15,6 +16,8 @@ class Limits:
     max_tools: int = 10_000
     max_pages: int = 500
     max_depth: int = 200
+    max_memory: int = 1024**3
+    """In the sandbox."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,10 @@ class Settings:
     warmup: float = 1.0
     watch: tuple[str, ...] = ("tools", "prompts", "instructions", "resource_templates", "skills", "auth")
     resources: tuple[str, ...] = ()
+    sandbox: bool = False
+    network: bool = False
+    sandbox_paths: tuple[str, ...] = ()
+    install_timeout: float = 300.0
     policy: Policy = Policy()
     limits: Limits = Limits()
 
@@ -145,13 +152,17 @@ class Access:
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """Where a server is: a URL, or a command to start."""
+    """Where a server is: a URL, a command to start, or a package to install."""
 
     url: str | None = field(default=None, repr=False)
     transport: Transport | None = None
     command: tuple[str, ...] = field(default=(), repr=False)
     env: Pairs = field(default=(), repr=False)
     cwd: str | None = None
+    package: Package | None = None
+    args: tuple[str, ...] = field(default=(), repr=False)
+    """This and `program` are for a package."""
+    program: str | None = None
 
 
 class EndpointId(NamedTuple):

@@ -45,6 +45,8 @@ class Channel(ABC):
     """Carries the messages of one read over one transport."""
 
     transport: Transport
+    forced_stop = False
+    """When it was closed, a process that had been answering did not end by itself."""
 
     def __init__(self, limits: Limits, transcript: Transcript) -> None:
         self._limits = limits

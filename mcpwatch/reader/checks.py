@@ -10,10 +10,10 @@ from pathlib import Path
 import anyio
 
 from mcpwatch.model import Check, CheckResult, Era, Json, ReadError, Success
+from mcpwatch.processes import Process, launch_of
 from mcpwatch.protocol import calls
 from mcpwatch.protocol.messages import TOOLS_CALL
 from mcpwatch.reader.channel import Channel, Transcript
-from mcpwatch.reader.process import Process
 from mcpwatch.secrets.masking import without_tokens
 from mcpwatch.text import jsontext
 from mcpwatch.text.display import shorten
@@ -102,7 +102,7 @@ class Checker:
 
 async def _ask_child(job: bytes) -> tuple[bool, str | None] | None:
     answer = b""
-    process = await Process.start([sys.executable, "-P", str(_CHILD)])
+    process = await Process.start(launch_of([sys.executable, "-P", str(_CHILD)]))
     try:
         with anyio.move_on_after(_SCHEMA_SECONDS):
             await process.write(job)

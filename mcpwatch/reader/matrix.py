@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import anyio
 
 from mcpwatch.model import ALL_VERSIONS, LEGACY_VERSIONS, MODERN_VERSION, TOOLS, ReadError, Server, Transport
+from mcpwatch.processes import Launch
 from mcpwatch.protocol import messages, opening
 from mcpwatch.protocol.messages import DISCOVER, INITIALIZE, TOOLS_LIST, Answer
 from mcpwatch.protocol.negotiation import (
@@ -20,6 +21,7 @@ from mcpwatch.protocol.negotiation import (
 )
 from mcpwatch.protocol.paging import Pager
 from mcpwatch.reader.channel import Channel, Transcript
+from mcpwatch.reader.launching import Launcher
 from mcpwatch.reader.reader import Link, Reader
 from mcpwatch.reader.sse import NoStream
 from mcpwatch.reader.streamable import OlderTransport
@@ -35,12 +37,22 @@ class Matrix:
 
 
 async def version_matrix(reader: Reader, server: Server) -> Matrix:
-    return await _Trials(reader, server).run()
+    if server.target.url:
+        return await _Trials(reader, server, None).run()
+    try:
+        async with Launcher(server, reader.installs).prepared() as launch:
+            return await _Trials(reader, server, launch).run()
+    except ReadError as error:
+        failure = reader.refusal(server, error)
+    offers = [Trial(ALL_VERSIONS[0], Reply.FAILED, detail=f"{failure.reason}: {failure.detail}")]
+    discovery = Trial(DISCOVER, Reply.NOT_SENT, detail="the offers were broken off")
+    return Matrix(Transport.STDIO, offers, discovery, compatibility_of(offers, discovery, True))
 
 
 class _Trials:
-    def __init__(self, reader: Reader, server: Server) -> None:
+    def __init__(self, reader: Reader, server: Server, launch: Launch | None) -> None:
         self._reader = reader
+        self._launch = launch
         self._server = server
         self._timeout = server.settings.timeout
         self._masker = Masker(server.secrets, server.private)
@@ -78,7 +90,7 @@ class _Trials:
         link = None
         try:
             with anyio.move_on_after(seconds):
-                async with self._reader.connect(self._server, self._masker, self._transcript) as link:
+                async with self._reader.connect(self._server, self._masker, self._transcript, self._launch) as link:
                     yield link
         except ReadError as error:
             self._throttled |= error.throttled

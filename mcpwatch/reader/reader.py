@@ -22,18 +22,21 @@ from mcpwatch.model import (
     Server,
     Success,
     Surface,
-    Target,
     Transport,
 )
-from mcpwatch.net import Client, Network, Robots, Url, parse_url, proxy_variables
+from mcpwatch.net import Client, Network, Robots, Url, parse_url
+from mcpwatch.packages import Installs
+from mcpwatch.processes import Launch
 from mcpwatch.protocol.resources import with_bounded_texts
 from mcpwatch.reader.channel import Channel, Transcript
 from mcpwatch.reader.checks import Calls, Checker
 from mcpwatch.reader.conversation import Conversation, Spares
+from mcpwatch.reader.launching import Launcher
 from mcpwatch.reader.requester import Requester
 from mcpwatch.reader.sse import HttpSse
 from mcpwatch.reader.stdio import Stdio
 from mcpwatch.reader.streamable import StreamableHttp
+from mcpwatch.secrets.endpoints import url_secrets
 from mcpwatch.secrets.masking import Masker
 from mcpwatch.text.fingerprint import fingerprint
 
@@ -58,8 +61,9 @@ class Link:
 class Reader:
     """Reads servers. It keeps only what reads share, such as robots.txt files and OAuth2 tokens."""
 
-    def __init__(self, network: Network, logins: Path | None = None) -> None:
+    def __init__(self, network: Network, logins: Path | None = None, installs: Installs | None = None) -> None:
         self.network = network
+        self.installs = installs or Installs()
         self.robots = Robots()
         self.keyring = Keyring(Logins(logins)) if logins else Keyring()
         self._checker = Checker()
@@ -69,6 +73,33 @@ class Reader:
 
         No tool is called without `calls`.
         """
+        if server.target.url:
+            return await self._read(server, hints, calls, None)
+        launcher = Launcher(server, self.installs, hints.release)
+        try:
+            async with launcher.prepared() as launch:
+                reading = await self._read(server, hints, calls, launch)
+                if isinstance(outcome := reading.outcome, Failure):
+                    return replace(reading, outcome=launcher.explained(outcome), release=launcher.release)
+        except ReadError as error:
+            return Reading(self.refusal(server, error), release=launcher.release)
+        outcome = replace(outcome, capture=launcher.described(outcome.capture))
+        return replace(reading, outcome=outcome, release=launcher.release)
+
+    async def look_up(self, server: Server) -> str | Failure:
+        """The version of a package that is to be run now."""
+        assert server.target.package
+        try:
+            return await self.installs.release_of(server.target.package, server.settings.install_timeout)
+        except ReadError as error:
+            return self.refusal(server, error)
+
+    def refusal(self, server: Server, error: ReadError) -> Failure:
+        """For a process that could not be started."""
+        in_indexes = [secret for url in self.installs.indexes.values() if url for secret in url_secrets(url)[0]]
+        return _failure(error, Transcript(Masker((*server.secrets, *in_indexes), server.private)), None)
+
+    async def _read(self, server: Server, hints: OpeningHints, calls: Calls | None, launch: Launch | None) -> Reading:
         started = time.monotonic()
         masker = Masker(server.secrets, server.private)
         transcript = Transcript(masker)
@@ -76,7 +107,7 @@ class Reader:
         checks: tuple[CheckResult, ...] = ()
         try:
             with anyio.move_on_after(server.settings.timeout) as whole:
-                async with self.connect(server, masker, transcript) as link:
+                async with self.connect(server, masker, transcript, launch) as link:
                     if link.requester:
                         credentials = link.requester.credentials
                         await credentials.headers()
@@ -115,15 +146,19 @@ class Reader:
             )
         expiry = link.client.tls_expiry if link and link.client else None
         lost = bool(conversation and conversation.process_lost and not conversation.so_far and not error)
-        return Reading(outcome, (ended or time.monotonic()) - started, expiry, checks, challenge, lost)
+        forced = bool(conversation and conversation.channel.forced_stop)
+        return Reading(
+            outcome, (ended or time.monotonic()) - started, expiry, checks, challenge, lost, forced_stop=forced
+        )
 
     @contextlib.asynccontextmanager
-    async def connect(self, server: Server, masker: Masker, transcript: Transcript) -> AsyncIterator[Link]:
+    async def connect(
+        self, server: Server, masker: Masker, transcript: Transcript, launch: Launch | None
+    ) -> AsyncIterator[Link]:
         """On the way out, also after a deadline, sessions are deleted and processes ended."""
         settings = server.settings
-        if server.target.url is None:
-            target = _with_proxy(server)
-            stdio, spare = (Stdio(target, settings.limits, transcript, masker) for _ in range(2))
+        if launch:
+            stdio, spare = (Stdio(launch, settings.limits, transcript, masker) for _ in range(2))
 
             def refill_budgets() -> None:
                 stdio.refill_budget()
@@ -184,13 +219,6 @@ async def _converse(conversation: Conversation, requester: Requester | None) -> 
         if not (refused and await credentials.renew()):
             raise
         await conversation.start_over()
-
-
-def _with_proxy(server: Server) -> Target:
-    """A variable that the entry sets itself stands, in either case."""
-    own = {name.lower() for name, _ in server.target.env}
-    added = tuple(pair for pair in proxy_variables(server.access) if pair[0].lower() not in own)
-    return replace(server.target, env=added + server.target.env)
 
 
 def _masked(

@@ -8,7 +8,7 @@ import anyio
 
 from mcpwatch.model import ReadError, Server
 from mcpwatch.net import Client, proxy_for
-from mcpwatch.reader.process import Process
+from mcpwatch.processes import Process, launch_of
 from mcpwatch.reader.reader import Reader
 from mcpwatch.secrets.masking import Masker
 from mcpwatch.text import jsontext
@@ -28,7 +28,7 @@ async def sdk_reads(reader: Reader, server: Server) -> bool | None:
         try:
             # Over stdin, because the job holds credentials, and arguments are there for anyone to see.
             job = jsontext.dumps(await _job(reader, server)).encode() + b"\n"
-            process = await Process.start([sys.executable, "-P", "-m", "mcpwatch.reader.sdk_child"])
+            process = await Process.start(launch_of([sys.executable, "-P", "-m", "mcpwatch.reader.sdk_child"]))
         except ReadError:
             return None
         try:

@@ -5,15 +5,19 @@ from collections import deque
 
 import anyio
 
-from mcpwatch.model import Json, Limits, Target, Transport
+from mcpwatch.model import Json, Limits, Transport
 from mcpwatch.net import ByteBudget
+from mcpwatch.processes import Launch, Process
 from mcpwatch.protocol.framing import Lines
 from mcpwatch.protocol.messages import Answer
 from mcpwatch.reader.channel import Channel, Transcript
-from mcpwatch.reader.process import Process
 from mcpwatch.secrets.masking import Masker
 from mcpwatch.text import jsontext
 
+FORCED_STOP = (
+    "the command did not end when its input did, and had to be signalled. If it starts a container or another "
+    "program's child, that may still be running"
+)
 _STDERR_SHOWN = 240
 _TOOLS_CHANGED = re.compile(rb'"method"\s*:\s*"notifications\\?/tools\\?/list_changed"')
 _LONGEST_NOTIFICATION = 4096
@@ -22,9 +26,9 @@ _LONGEST_NOTIFICATION = 4096
 class Stdio(Channel):
     transport = Transport.STDIO
 
-    def __init__(self, target: Target, limits: Limits, transcript: Transcript, masker: Masker) -> None:
+    def __init__(self, launch: Launch, limits: Limits, transcript: Transcript, masker: Masker) -> None:
         super().__init__(limits, transcript)
-        self._target = target
+        self._launch = launch
         self._masker = masker
         self._budget = ByteBudget(limits.max_bytes)
         self._process: Process | None = None
@@ -53,11 +57,11 @@ class Stdio(Channel):
     async def close(self) -> None:
         process, self._process = self._process, None
         if process:
-            await process.stop(gently=self._responsive)
+            self.forced_stop = await process.stop(gently=self._responsive) and self._responsive
 
     async def _tell(self, message: Json) -> str:
         if self._process is None:
-            self._process = await Process.start(self._target.command, self._target.env, self._target.cwd)
+            self._process = await Process.start(self._launch)
         await self._process.write(jsontext.dumps(message).encode() + b"\n")
         return "sent"
 
@@ -84,7 +88,9 @@ class Stdio(Channel):
         return bool(chunk)
 
     def _ending(self, process: Process) -> str:
-        if process.status is None:
+        if process.exceeded:
+            ending = f"the process was killed for using more {process.exceeded} than the sandbox allows"
+        elif process.status is None:
             ending = "the process closed its output"
         elif process.status < 0:
             ending = f"the process was ended by signal {-process.status}"

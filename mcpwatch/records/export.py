@@ -8,12 +8,14 @@ from mcpwatch import __version__
 from mcpwatch.digests import surface_id
 from mcpwatch.model import ADDED_PARTS, Capture, Endpoint, Event, Json, Record, Snapshot, Surface, UserError, from_json
 from mcpwatch.records.lines import json_lines, opened
+from mcpwatch.records.signature import Signed
+from mcpwatch.secrets.keys import PublicKeys
 from mcpwatch.text import jsontext
 from mcpwatch.text.times import moment, parse_moment
 
 FORMAT, _VERSION = "mcpwatch-export", 1
 _UNEXPORTED = ("warmed", "late", "unread_why", "without_tools")
-_ONLY_IF_SET = ("watched", "globs")
+_ONLY_IF_SET = ("watched", "globs", "package", "package_version", "sandbox")
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ def header_line(now: float) -> str:
     return _line({"type": "header", "format": FORMAT, "version": _VERSION, "mcpwatch": __version__, "at": _time(now)})
 
 
-def closing_line(servers: int) -> str:
-    return _line({"type": "end", "servers": servers})
+def closing_line(servers: int, signature: Json = None) -> str:
+    return _line({"type": "end", "servers": servers} | ({"signature": signature} if signature else {}))
 
 
 def server_line(
@@ -84,7 +86,8 @@ def server_line(
 
 def _capture(capture: Capture) -> Json:
     members = asdict(capture).items()
-    return {key: value for key, value in members if key not in _UNEXPORTED and (value or key not in _ONLY_IF_SET)}
+    left_out = _UNEXPORTED if capture.sandbox else (*_UNEXPORTED, "network")
+    return {key: value for key, value in members if key not in left_out and (value or key not in _ONLY_IF_SET)}
 
 
 def _decision(event: Event) -> Json:
@@ -92,9 +95,10 @@ def _decision(event: Event) -> Json:
     return facts | {"verified": event.verified, "surface": event.new and event.new.surface, "until": _time(event.until)}
 
 
-def read_export(path: Path) -> Iterator[Exported]:
-    """A cut-off file shows only at its end, so act on nothing before the last item has come."""
-    lines = json_lines(path)
+def read_export(path: Path, keys: PublicKeys | None = None) -> Iterator[Exported]:
+    """A cut-off file or a wrong signature shows only at the end, so act on nothing before the last item has come."""
+    signed = Signed()
+    lines = json_lines(path, signed.add if keys else None)
     with opened(path) as file:
         announced = FORMAT in file.read(4096)
     header: Json = next((line for _, line in lines), {}) if announced else {}
@@ -109,6 +113,8 @@ def read_export(path: Path) -> Iterator[Exported]:
         if line.get("type") == "end":
             if line.get("servers") != count:
                 raise UserError(f"{path}:{number}: the export holds {count} servers, not the number that it states")
+            if keys and (problem := signed.problem(line, keys)):
+                raise UserError(f"{path}: {problem}")
             closed = True
         elif line.get("type") == "server":
             count += 1

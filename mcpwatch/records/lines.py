@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from mcpwatch.model import Json, UserError
@@ -33,8 +33,8 @@ def opened(path: Path) -> Iterator[io.TextIOWrapper]:
         raise UserError(f"{path}: cannot read the file: {error.strerror}") from None
 
 
-def json_lines(path: Path) -> Iterator[tuple[int, Json]]:
-    """Each object, with the number of its line."""
+def json_lines(path: Path, passed: Callable[[str], object] | None = None) -> Iterator[tuple[int, Json]]:
+    """Each object, with the number of its line. `passed` gets the text of each line once that has been dealt with."""
     total = number = 0
     with opened(path) as file:
         while line := file.readline(MAX_LINE + 1):
@@ -45,6 +45,8 @@ def json_lines(path: Path) -> Iterator[tuple[int, Json]]:
                 raise UserError(f"{path}: the file holds more than {_MAX_TOTAL >> 30} GiB")
             if line.strip("\ufeff\x1a \t\r\n"):
                 yield number, _object_in(line, f"{path}:{number}")
+            if passed:
+                passed(line)
 
 
 def _object_in(line: str, where: str) -> Json:

@@ -67,8 +67,9 @@ def saved_list(document: Json, origin: str) -> SavedList:
         parts = {name: value for name, value in parts.items() if name in listed or name not in _ADDED}
     watched = tuple(name for name in _ADDED if name in parts)
     known = Capture.of_version(version, tuple(map(str, unread)), watched) if isinstance(version, str) else None
-    if known and isinstance(capture.get("server_version"), str):
-        known = replace(known, server_version=capture["server_version"][:64])
+    for key in ("server_version", "package_version"):
+        if known and isinstance(capture.get(key), str):
+            known = replace(known, **{key: capture[key][:64]})
     return SavedList(
         Surface.from_parts(parts | {"tools": document["tools"]}),
         known,

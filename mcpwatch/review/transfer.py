@@ -2,10 +2,13 @@
 
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from mcpwatch.model import DriftState, EndpointId, Event, EventType, Health, Listing, Record, earlier_snapshots
 from mcpwatch.records import Exported, export
+from mcpwatch.records.signature import Signed
 from mcpwatch.review.baselines import load_all
+from mcpwatch.secrets.keys import read_signing_key
 from mcpwatch.store import Database
 from mcpwatch.text.display import printable, shorten
 
@@ -17,8 +20,9 @@ def _is_approval(event: Event) -> bool:
     return event.type in (EventType.APPROVAL, EventType.PIN) or (event.type is EventType.RELEASE and bool(event.who))
 
 
-async def export_lines(database: Database, now: float) -> AsyncIterator[str]:
-    yield export.header_line(now)
+async def export_lines(database: Database, now: float, key_file: Path | None = None) -> AsyncIterator[str]:
+    key, signed = key_file and read_signing_key(key_file), Signed()
+    yield signed.add(export.header_line(now))
     pending, count = await database.pending(), 0
     async for record in database.records():
         waiting = [event for event in pending.get(record.name, ()) if event.type in _NEW_BASELINE]
@@ -31,9 +35,11 @@ async def export_lines(database: Database, now: float) -> AsyncIterator[str]:
             earlier = earlier_snapshots(state, history)
             decisions = [event for event in history if event.who or _is_approval(event)]
             digests = {key: await database.digests(key) for key in keys | {snapshot.surface for snapshot in earlier}}
-            yield export.server_line(record, await load_all(database.surface, keys), earlier, decisions, digests)
+            yield signed.add(
+                export.server_line(record, await load_all(database.surface, keys), earlier, decisions, digests)
+            )
             count += 1
-    yield export.closing_line(count)
+    yield export.closing_line(count, key and signed.signature(key))
 
 
 class Importer:

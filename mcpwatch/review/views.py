@@ -66,6 +66,10 @@ def capture_json(capture: Capture | None) -> Json:
         "unread": list(capture.unread),
         "watched": list(capture.watched),
         "server_version": capture.server_version,
+        "package": capture.package,
+        "package_version": capture.package_version,
+        "sandbox": capture.sandbox,
+        "network": capture.network or not capture.sandbox,
         "launch": capture.launch,
         "credentials": capture.credentials or None,
     }
@@ -129,6 +133,12 @@ def moves_of(review: Json) -> list[str]:
     """What is told beside the changes of a review or an event, in its JSON form."""
     tokens, versions = review.get("tokens"), review.get("server_version")
     lines = []
+    if (
+        (releases := review.get("package_version"))
+        and None not in releases.values()
+        and releases["old"] != releases["new"]
+    ):
+        lines.append(f"The package went from release {releases['old']} to {releases['new']}.")
     if versions and None not in versions.values() and versions["old"] != versions["new"]:
         lines.append(f"The server's own version went from {versions['old']} to {versions['new']}.")
     if tokens and (more := tokens["new"] - tokens["old"]):
@@ -161,6 +171,9 @@ def review_json(review: Review) -> Json:
         "server_version": _pair(
             review.sides and [each.capture and each.capture.server_version for each in review.sides]
         ),
+        "package_version": _pair(
+            review.sides and [each.capture and each.capture.package_version for each in review.sides]
+        ),
         "suggested_ignore": [to_json(rule) for rule in review.suggestions],
     }
 
@@ -182,6 +195,9 @@ def event_json(event: Event) -> Json:
         "until": moment(event.until),
         "server_version": _pair(
             [event.old_server_version, capture.server_version] if event.old_server_version and capture else None
+        ),
+        "package_version": _pair(
+            [event.old_package_version, capture.package_version] if event.old_package_version and capture else None
         ),
         "old_surface": event.old and event.old.surface[:SHORT_ID],
         "new_surface": event.new and event.new.surface[:SHORT_ID],

@@ -9,7 +9,7 @@ import random
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mcpwatch.drift import deadline
 from mcpwatch.findings import clashes_among
@@ -83,6 +83,7 @@ class Fleet:
                 self.schedule.remove(watched)
             elif wait == 0 or (retry_lost and watched.health.failures and self.status(server.name).state is State.LOST):
                 due_now.append(watched)
+                watched.must_run = watched.must_run or bool(watched.health.failures)
             elif wait is not None:
                 self.schedule.add(watched, now + wait)
         self._request_batch(due_now, now)
@@ -119,6 +120,7 @@ class Fleet:
         if before.settings.interval != server.settings.interval or before.skip:
             watched.tried_at = now
         if not _read_alike(before, server):
+            watched.must_run = True
             return 0
         longest = _longest_wait(watched)
         if watched.due is not None and watched.due > now + longest:
@@ -131,6 +133,7 @@ class Fleet:
         """Returns the time until which its host has asked for a pause, if it has."""
         watched, now = self.servers[name], self.clock.steady()
         if not watched.server.skip:
+            watched.must_run = True
             self._request(watched, now)
         pause = self.schedule.pause_left(watched.server.host, now)
         return self.clock.wall() + pause if pause else None
@@ -210,6 +213,13 @@ class Fleet:
         watched.tried_at = now
         return health
 
+    def health_after_look(self, slot: Slot[WatchedServer]) -> Health:
+        """A package's index was asked, and it was not run. That is an attempt, but no read."""
+        watched, interval, wall = slot.task, slot.server.settings.interval, self.clock.wall()
+        watched.tried_at, watched.in_batch = self.clock.steady(), False
+        downtime = downtime_until(watched.health, wall, interval, watched.drift.maintenance_until)
+        return replace(watched.health, last_attempt=wall, next_due=wall + interval, downtime=downtime)
+
     def publish(
         self, watched: WatchedServer, health: Health, drift: DriftState, changes: Iterable[Change] = ()
     ) -> None:
@@ -279,7 +289,7 @@ class Fleet:
         watched, wall = self.servers[name], self.clock.wall()
         if watched.status and watched.status_expiry > wall:
             return watched.status
-        fresh_for = watched.tried_at + stale_after(watched.server.settings) - self.clock.steady()
+        fresh_for = watched.tried_at + stale_after(watched.server) - self.clock.steady()
         has_series = watched.server.settings.server_metrics is not ServerMetrics.NONE
         status = status_of(watched.record(), wall, overdue=fresh_for <= 0, has_series=has_series)
         expiry = status_expiry(watched.health, watched.drift, wall)
@@ -331,6 +341,9 @@ def _read_alike(a: Server, b: Server) -> bool:
             settings.limits,
             settings.robots,
             settings.allow_private,
+            settings.sandbox,
+            settings.network,
+            settings.sandbox_paths,
         )
 
     return how(a) == how(b)

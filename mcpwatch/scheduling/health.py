@@ -33,8 +33,9 @@ _FAILS_ON_DISCOVERY = (Fallback.SILENCE, Fallback.EXITED)
 _FIRST_CONTACT, _KNOWN_RECENT = OpeningHints(), OpeningHints(discovery_is_safe=True)
 
 
-def stale_after(settings: Settings) -> float:
-    return 2 * settings.interval + settings.timeout
+def stale_after(server: Server) -> float:
+    settings = server.settings
+    return 2 * settings.interval + settings.timeout + (settings.install_timeout if server.target.package else 0)
 
 
 def listing_of(server: Server) -> Listing:
@@ -47,7 +48,7 @@ def listing_of(server: Server) -> Listing:
         client_file=server.client_file,
         policy=settings.policy,
         interval=settings.interval,
-        stale_after=stale_after(settings),
+        stale_after=stale_after(server),
         skip=server.skip,
         skip_detail=server.skip_detail,
     )
@@ -96,6 +97,7 @@ def after_read(before: Health, reading: Reading, settings: Settings, now: float,
         failure=outcome,
         failed_at=now,
         failing_since=since,
+        failed_release=reading.release,
         lapses=_shifted(before.lapses, not (before.failures or our_fault), _LAPSE_READS),
         tls_expiry=expiry,
         skip_discovery_until=now + WEEK

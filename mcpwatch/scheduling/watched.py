@@ -23,6 +23,8 @@ class WatchedServer(Task):
     running: bool = False
     read_again: bool = False
     """A read was asked for while one was under way."""
+    must_run: bool = False
+    """A package is to be run whatever its index says."""
     in_batch: bool = False
     """It became due together with many others."""
     retried_early: bool = False

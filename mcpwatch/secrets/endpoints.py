@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
 
-from mcpwatch.model import Endpoint
+from mcpwatch.model import Endpoint, Package
 from mcpwatch.secrets.masking import MASK, looks_like_token, names_a_secret
 from mcpwatch.text.display import printable
 from mcpwatch.text.fingerprint import fingerprint
@@ -184,3 +184,8 @@ def command_endpoint(command: Sequence[str], variables: Variables) -> Endpoint:
     shown = [words[0], *([package] if package else [])]
     display = " ".join(shown) + (" …" if len(words) > len(shown) else "")
     return Endpoint(printable(display), fingerprint(*words), _tenant(secrets), package)
+
+
+def package_endpoint(package: Package, arguments: Sequence[str], variables: Variables) -> Endpoint:
+    words = command_endpoint(["", *arguments], variables)
+    return Endpoint(str(package), fingerprint(str(package), words.key), words.tenant, str(package).partition(":")[2])

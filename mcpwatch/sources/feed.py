@@ -130,6 +130,8 @@ def _permitted(source: SourceConfig, item: Item) -> Item:
     """A list kept from before may date from when commands were allowed."""
     if item.target.command and not source.allow_commands:
         return Item(item.name, skip=Skip.COMMANDS_NOT_ALLOWED, detail="this entry runs a command")
+    if item.target.package and not source.packages:
+        return Item(item.name, skip=Skip.NO_REMOTE, detail="the entry lists software to install, and no endpoint")
     return item
 
 

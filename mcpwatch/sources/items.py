@@ -13,6 +13,8 @@ from mcpwatch.secrets.endpoints import name_for_url
 from mcpwatch.text.display import printable, shorten
 from mcpwatch.text.fingerprint import fingerprint
 
+_PACKAGES_AT_ONCE = 2
+
 
 @dataclass(frozen=True, slots=True)
 class Item:
@@ -76,6 +78,8 @@ def distinct(items: Iterable[Item], known: Iterable[Item] = ()) -> list[Item]:
 
 def storable(item: Item, *, public: bool) -> Item:
     """The entry as it may be stored. One that may hold a secret keeps only its name."""
+    if item.target.package:  # Its values are the registry's own, and public.
+        return item
     secrets, private = secrets_of(
         item.target, Access(item.headers, login=item.login), dict(item.variables), public=public
     )
@@ -144,4 +148,8 @@ def to_server(source: SourceConfig, item: Item) -> Server:
         variables,
         public=public,
     )
+    if item.target.package:
+        # They share a limit as if on one host. Their values are public, and masking one would alter a definition.
+        limited = replace(settings, per_host=_PACKAGES_AT_ONCE)
+        return replace(server, host=f"{source.name} packages", settings=limited, secrets=(), private=())
     return replace(server, client_file=f"{source.name}/{item.file}") if source.type.of_one_client else server

@@ -1,4 +1,4 @@
-"""The MCP registry API. Strangers write its entries, so nothing in one runs, expands or is trusted."""
+"""The MCP registry API. Strangers write its entries, so nothing in one is expanded or trusted."""
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
@@ -13,6 +13,7 @@ from mcpwatch.model import DAY, Json, Pairs, ReadError, Reason, Skip, Target, Tr
 from mcpwatch.net import Network
 from mcpwatch.secrets.endpoints import url_endpoint
 from mcpwatch.sources.items import Item, Unusable, skipped
+from mcpwatch.sources.registry_packages import package_item
 from mcpwatch.sources.remote import RemoteSource, get_json
 from mcpwatch.sources.source import Fetched, Progress, SourceList
 from mcpwatch.text.fingerprint import fingerprint
@@ -32,13 +33,16 @@ GetPage = Callable[[dict[str, str]], Awaitable[Json]]
 
 class Registry(RemoteSource):
     async def fetch(self, network: Network, last: SourceList, now: float, progress: Progress) -> Fetched:
-        origin = url_endpoint(self.config.location.url or "", {}).key
+        packages = self.config.packages
+        origin = url_endpoint(self.config.location.url or "", {}).key + ("+packages" if packages else "")
         whole = last.origin == origin and not any(item.skip is Skip.SOURCE_UNAVAILABLE for item in last.items)
         # An increment cannot show a record that was removed outright, so a full walk is made daily.
         since = last.fetched_at if whole and now - (last.walked_at or 0) < DAY else None
         async with self.connect(network) as fetcher:
             path = "" if fetcher.url.path.rstrip("/").endswith("/servers") else "/v0.1/servers"
-            items = await walk(lambda query: _page(fetcher, path, query), last.items, since, progress)
+            items = await walk(
+                lambda query: _page(fetcher, path, query), last.items, since, progress, packages=packages
+            )
         return Fetched(SourceList(tuple(items), now, now if since is None else last.walked_at, origin))
 
 
@@ -62,6 +66,8 @@ async def walk(
     known: Iterable[Item],
     since: float | None,
     progress: Progress,
+    *,
+    packages: bool = False,
 ) -> list[Item]:
     """The whole list, or UserError: a partial walk would shrink the watchlist and make coverage look better.
 
@@ -76,19 +82,19 @@ async def walk(
         after = datetime.fromtimestamp(since - _OVERLAP_SECONDS, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         withdrawn = set()
         async for record in _records(get_page, {"updated_since": after}, progress):
-            _take(record, servers, earlier)
+            _take(record, servers, earlier, packages)
             withdrawn |= {_name_of(record)} if _status_of(record).get("status") == "deleted" else set()
         withdrawn -= servers.keys()
         if len(withdrawn) <= _MOST_LOOK_UPS:
             for name in filter(None, withdrawn):
                 async for record in _records(get_page, {"version": "latest", "search": name}, progress):
                     if _name_of(record) == name:
-                        _take(record, servers, earlier)
+                        _take(record, servers, earlier, packages)
             kept = {name: items for name, items in earlier.items() if name in servers or name not in withdrawn}
             return [item for items in (kept | servers).values() for item in items]
         servers = {}
     async for record in _records(get_page, {"version": "latest"}, progress):
-        _take(record, servers, earlier)
+        _take(record, servers, earlier, packages)
     return [item for items in servers.values() for item in items]
 
 
@@ -124,13 +130,14 @@ def _name_of(record: Json) -> str:
     return name if isinstance(name, str) and _NAME.fullmatch(name) else ""
 
 
-def _take(record: Json, servers: dict[str, list[Item]], earlier: Mapping[str, list[Item]]) -> None:
+def _take(record: Json, servers: dict[str, list[Item]], earlier: Mapping[str, list[Item]], packages: bool) -> None:
     server, status = _object(_object(record).get("server")), _status_of(record)
     if not (name := _name_of(record)):
         name = f"invalid-{fingerprint(server.get('name') or record, length=8)}"
         servers[name] = [skipped(name, ValueError("the record has no valid name"))]
     elif status.get("isLatest", True) is not False and status.get("status") != "deleted":
-        servers[name] = items_of(name, server.get("remotes"), earlier.get(name, []))
+        local = package_item(name, server.get("packages")) if packages and not server.get("remotes") else None
+        servers[name] = [local] if local else items_of(name, server.get("remotes"), earlier.get(name, []))
 
 
 def items_of(name: str, remotes: Json, earlier: list[Item]) -> list[Item]:

@@ -41,11 +41,14 @@ def status(
 
 @app.command()
 def diff(
+    context: typer.Context,
     first: Annotated[
         str | None,
-        Argument(metavar="NAME|OLD.json", help="A server, a saved list or a pins file. Default: every server."),
+        Argument(
+            metavar="NAME|OLD.json", help="A server, a saved list, a pins file or a package. Default: every server."
+        ),
     ] = None,
-    second: Annotated[str | None, Argument(metavar="NEW.json", help="The file to compare it with.")] = None,
+    second: Annotated[str | None, Argument(metavar="NEW.json", help="The file or package to compare it with.")] = None,
     level: Annotated[Level, Option(help="Show only changes of this level or worse. The JSON has all.")] = Level.INFO,
     full: Annotated[bool, Option("--full", help="Show every change by itself, with whole values.")] = False,
     form: FormatFlag = ReportFormat.TEXT,
@@ -55,7 +58,7 @@ def diff(
     daemon: Daemon = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show all drift, one server's, or the difference between two files."""
+    """Show all drift, one server's, or the difference between two files or releases."""
     from mcpwatch.cli.reports import Detail, Reporting
 
     one_format(as_json, form)
@@ -63,7 +66,7 @@ def diff(
     if first and second:
         from mcpwatch.cli.diff_files import diff_files
 
-        launch(lambda: diff_files(first, second, reporting))
+        launch(lambda: diff_files(first, second, reporting, config, context.obj))
     from mcpwatch.cli.diff import DatabaseOptions, diff, diff_all
 
     options = DatabaseOptions(config, database, daemon)

@@ -11,6 +11,8 @@ from mcpwatch.cli.options import AsJson, Config, Database, ShardFlag, SomeNames
 
 app = typer.Typer()
 
+Key = Annotated[Path | None, Option(metavar="FILE", help="The public key that the record must be signed with.")]
+
 
 @app.command()
 def compare(
@@ -18,9 +20,7 @@ def compare(
         str, Argument(metavar="RECORD", help="A file, a folder, a URL, or the name of a configured peer.")
     ],
     server: Annotated[str | None, Option(metavar="NAME", help="Only this server of ours.")] = None,
-    key: Annotated[
-        Path | None, Option(metavar="FILE", help="The public key that an attestation must be signed with.")
-    ] = None,
+    key: Key = None,
     show_all: Annotated[bool, Option("--all", help="List every server, not the first 50 of each verdict.")] = False,
     config: Config = None,
     database: Database = None,
@@ -38,6 +38,7 @@ def export(
         Path | None,
         Option("--output", "-o", metavar="FILE", help="Gzipped if it ends in .gz. Default: standard output."),
     ] = None,
+    sign: Annotated[Path | None, Option(metavar="KEY.pem", help="Sign it with this Ed25519 private key.")] = None,
     config: Config = None,
     database: Database = None,
     _: Annotated[bool, Option("--json", hidden=True)] = False,
@@ -45,13 +46,25 @@ def export(
     """Write our record as JSON Lines."""
     from mcpwatch.cli import transfer
 
-    launch(lambda: transfer.export(transfer.DatabaseOptions(config, database), target))
+    launch(lambda: transfer.export(transfer.DatabaseOptions(config, database), target, sign))
+
+
+@app.command()
+def verify(
+    file: Annotated[Path, Argument(metavar="FILE", help="An export, which may be gzipped.")],
+    key: Annotated[Path, Option(metavar="PUBLIC.pem", help="The signer's public key.")],
+) -> None:
+    """Exit 0 for a whole export that a key has signed, and 1 otherwise."""
+    from mcpwatch.cli import transfer
+
+    launch(lambda: transfer.verify(file, key))
 
 
 @app.command("import")
 def import_(
     file: Annotated[Path, Argument(metavar="FILE", help="An export, which may be gzipped.")],
     shard: ShardFlag = None,
+    key: Key = None,
     config: Config = None,
     database: Database = None,
     as_json: AsJson = False,
@@ -59,7 +72,7 @@ def import_(
     """Take over the baselines in another instance's export."""
     from mcpwatch.cli import transfer
 
-    launch(lambda: transfer.import_(transfer.DatabaseOptions(config, database), file, shard, as_json))
+    launch(lambda: transfer.import_(transfer.DatabaseOptions(config, database), file, shard, key, as_json))
 
 
 @app.command()

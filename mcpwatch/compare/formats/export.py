@@ -8,6 +8,7 @@ from mcpwatch.compare.theirs import Address, Copy, PeerRecord, gathered, whole_d
 from mcpwatch.digests import surface_id
 from mcpwatch.model import FAILING_AFTER, OPTIONAL_PARTS, Surface
 from mcpwatch.records import Exported, read_export
+from mcpwatch.secrets.keys import PublicKeys
 from mcpwatch.text.jsontext import same
 
 
@@ -41,17 +42,20 @@ class _Copy(Copy):
         return surface_id(surface) in self.earlier
 
 
-def read(path: Path) -> PeerRecord:
+def read(path: Path, keys: PublicKeys | None) -> PeerRecord:
     def fill(copies: Sequence[Copy], explain: bool) -> None:
         wanted = {copy.name: copy for copy in copies}
-        for exported in read_export(path):
+        for exported in read_export(path, keys):
             if (copy := wanted.get(exported.name)) and exported.current:
                 surface = exported.surfaces[exported.current.surface]
                 copy.keep(surface)
                 copy.digests = whole_digests(surface.tools)
 
     return PeerRecord(
-        "mcpwatch export", gathered((_copy(each) for each in read_export(path) if each.watched), path), fill=fill
+        "mcpwatch export",
+        gathered((_copy(each) for each in read_export(path, keys) if each.watched), path),
+        fill=fill,
+        can_be_signed=True,
     )
 
 
@@ -64,6 +68,7 @@ def _copy(exported: Exported) -> Copy:
         read_at=exported.last_success,
         versions=(capture.protocol_version,) if capture else (),
         capture=capture,
+        package_version=capture.package_version if capture else None,
         surface=exported.current.surface if exported.current else None,
         earlier=exported.earlier,
     )

@@ -6,12 +6,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from mcpwatch.compare.theirs import Address, Copy, PeerRecord, address_of, expect, gathered, tools_only
+from mcpwatch.compare.theirs import Copy, PeerRecord, address_of, address_of_package, expect, gathered, tools_only
 from mcpwatch.digests import heldfast
 from mcpwatch.digests.canonical import object_or_empty, sha256_hex
-from mcpwatch.model import Endpoint, Json, Surface, UserError
-from mcpwatch.text.files import parse_json, read_text
+from mcpwatch.model import ALL_VERSIONS, Json, Surface, UserError
+from mcpwatch.records.lines import MAX_LINE, opened
+from mcpwatch.text.files import parse_json
 from mcpwatch.text.times import parse_moment
 
 # It offers 2024-11-05 and then sends no version header, which servers take for 2025-03-26.
@@ -86,7 +88,8 @@ def read_lockfile(document: Json) -> PeerRecord:
 @dataclass(eq=False, kw_only=True)
 class _Catalogued(Copy):
     package: str
-    older: list[str]
+    catalogues: list[str]
+    """Their versions, oldest first."""
     earlier: list[dict[str, str]] = field(default_factory=list)
 
     def digests_of(self, surface: Surface) -> dict[str, str]:
@@ -107,44 +110,61 @@ def read_feed(folder: Path) -> PeerRecord:
 
 
 def _load(path: Path) -> Json:
-    return expect(parse_json(read_text(path), str(path)), dict, path.name)
+    with opened(path) as file:
+        return expect(parse_json(file.read(MAX_LINE), str(path)), dict, path.name)
 
 
-def _catalogue(folder: Path, package: str, version: str) -> tuple[Json, dict[str, str]]:
+class _Catalogue(NamedTuple):
+    document: Json
+    digests: dict[str, str]
+    definitions: list[Json] | None
+    """An older, gzipped catalogue has these in place of digests."""
+
+
+def _catalogue(folder: Path, package: str, version: str) -> _Catalogue:
     steps = package.replace("/", "__"), f"{version}.json"
     if any(step in ("", "..") or re.search("[/\x00]", step) for step in steps):
         raise UserError(f"{folder / 'index.json'}: a package or version has a name that leads out of the feed")
-    document = _load(folder.joinpath("catalogues", *steps))
+    path = folder.joinpath("catalogues", *steps)
+    whole = not path.exists() and (packed := path.with_name(f"{path.name}.gz")).exists()
+    document = _load(packed if whole else path)
     tools = [
         expect(tool, dict, f"a tool of {package}")
         for tool in expect(document.get("tools"), list, f"`tools` of {package}")
     ]
-    return document, {str(tool.get("name")): str(tool.get("digest")) for tool in tools}
+    if whole:
+        return _Catalogue(document, {heldfast.key_of(tool): heldfast.feed_digest(tool) for tool in tools}, tools)
+    return _Catalogue(document, {str(tool.get("name")): str(tool.get("digest")) for tool in tools}, None)
 
 
 def _catalogued(folder: Path) -> Iterator[Copy]:
     for package, entry in expect(_load(folder / "index.json").get("packages"), dict, "`packages`").items():
         listed = expect(expect(entry, dict, package).get("versions", []), list, f"`versions` of {package}")
         versions = [str(expect(item, dict, f"a version of {package}").get("version")) for item in listed]
-        catalogue, digests = _catalogue(folder, package, versions[-1]) if versions else ({}, None)
+        catalogue, digests, _ = _catalogue(folder, package, versions[-1]) if versions else ({}, None, None)
+        protocol = catalogue.get("protocol")
         hosted = package.startswith("remote/")
         yield _Catalogued(
             name=package.removeprefix("remote/"),
             address=address_of(entry.get("url") or catalogue.get("url"))
             if hosted
-            else Address(Endpoint(package, package=package)),
+            else address_of_package(package, "npm"),
             digests=digests,
-            versions=_VERSIONS,
+            versions=(protocol,) if protocol in ALL_VERSIONS and protocol != _VERSIONS[0] else _VERSIONS,
             package_version=None if hosted or not versions else versions[-1],
             package=package,
-            older=versions[-_EARLIER_CATALOGUES:-1],
+            catalogues=versions[-_EARLIER_CATALOGUES:],
         )
 
 
 def _fill(folder: Path, copies: Sequence[Copy], explain: bool) -> None:
     for copy in copies if explain else ():
         assert isinstance(copy, _Catalogued)
-        copy.earlier = [_catalogue(folder, copy.package, version)[1] for version in copy.older]
+        *older, latest = (_catalogue(folder, copy.package, version) for version in copy.catalogues)
+        copy.earlier = [each.digests for each in older]
+        if latest.definitions is not None:
+            copy.keep(copy.as_kept(tools_only(latest.definitions)))
+            continue
         digests = list((copy.digests or {}).values())
         paths = [folder / "tools" / digest[:2] / f"{digest}.json" for digest in digests]
         if all(re.fullmatch("[0-9a-f]{64}", digest) for digest in digests) and all(path.is_file() for path in paths):

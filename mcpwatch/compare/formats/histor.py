@@ -7,17 +7,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcpwatch.compare.theirs import Copy, PeerRecord, address_of, expect, gathered, tools_only, whole_digests
+import rfc8785
+
+from mcpwatch.compare.theirs import (
+    Address,
+    Copy,
+    PeerRecord,
+    address_of,
+    address_of_package,
+    expect,
+    gathered,
+    tools_only,
+    whole_digests,
+)
 from mcpwatch.digests import both_digests
 from mcpwatch.digests.canonical import object_or_empty
 from mcpwatch.digests.histor import CONTRACT_MEMBERS, contract_digest, contract_object, respell
 from mcpwatch.model import Json, Surface, UserError, name_of
 from mcpwatch.records.lines import json_lines
+from mcpwatch.secrets.keys import PublicKeys, key_in_did
 from mcpwatch.text import jsontext
 from mcpwatch.text.files import parse_json, read_text
 from mcpwatch.text.times import parse_moment
 
 TABLES = ("servers", "toolsets", "tool_extras", "changes")
+_MANIFEST_TYPE = "histor.dataset/v1"
 _MAX_EXTRAS_BYTES = 16_384
 _MAX_EXTRAS_DEPTH = 12
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -80,14 +94,23 @@ def table_in(folder: Path, name: str) -> Path | None:
     return next((path for ending in (".jsonl.gz", ".jsonl") if (path := folder / f"{name}{ending}").is_file()), None)
 
 
-def read(servers: Path) -> PeerRecord:
+def read(servers: Path, keys: PublicKeys | None) -> PeerRecord:
     folder = servers.parent
-    _check_manifest(folder)
+    _check_manifest(servers, keys)
     missing = [name for name in TABLES[1:3] if not table_in(folder, name)]
     note = f"the snapshot has no {' or '.join(missing)}, so some differences cannot be shown" if missing else None
     return PeerRecord(
-        "HISTOR snapshot", gathered(_copies(servers), servers), note=note, fill=functools.partial(_fill, folder)
+        "HISTOR snapshot",
+        gathered(_copies(servers), servers),
+        note=note,
+        fill=functools.partial(_fill, folder),
+        can_be_signed=True,
     )
+
+
+def _address(endpoint: str) -> Address:
+    index, _, package = endpoint.partition(":")
+    return address_of_package(package, index) if package and not package.startswith("//") else address_of(endpoint)
 
 
 def _copies(path: Path) -> Iterator[Copy]:
@@ -97,7 +120,8 @@ def _copies(path: Path) -> Iterator[Copy]:
         if not row.get("delisted"):
             yield _Copy(
                 name=str(row.get("name") or ""),
-                address=address_of(row["endpoint"]),
+                address=_address(row["endpoint"]),
+                package_version=str(row.get("packageVersion") or "") or None,
                 failing=row.get("lastStatus", "ok") != "ok",
                 read_at=parse_moment(row.get("lastObserved")),
                 row=str(row.get("id")),
@@ -139,17 +163,33 @@ def _embedded(row: Json, column: str, kind: type, where: str) -> Json:
         raise UserError(f"{where}: {column} is damaged: {error}") from None
 
 
-def _check_manifest(folder: Path) -> None:
+def _check_manifest(servers: Path, keys: PublicKeys | None) -> None:
     """A file that lost its last lines can still be valid; only the manifest shows that."""
-    manifest = folder / "manifest.json"
+    manifest = servers.with_name("manifest.json")
     document = object_or_empty(parse_json(read_text(manifest), str(manifest))) if manifest.is_file() else {}
-    for name in TABLES:
-        path = table_in(folder, name)
-        stated = object_or_empty(object_or_empty(document.get("files")).get(path.name)).get("sha256") if path else None
-        if path and stated:
+    if keys:
+        _verify(document, keys)
+    for path in filter(None, (servers, *(table_in(servers.parent, name) for name in TABLES[1:]))):
+        if stated := object_or_empty(object_or_empty(document.get("files")).get(path.name)).get("sha256"):
             with path.open("rb") as file:
                 if hashlib.file_digest(file, "sha256").hexdigest() != str(stated).removeprefix("sha256:"):
                     raise UserError(f"{path}: the file does not match its checksum in manifest.json; is it cut off?")
+        elif keys:
+            raise UserError(
+                f"{path}: the signed manifest does not list this file. Keep the files gzipped, as published"
+            )
+
+
+def _verify(manifest: dict[str, Json], keys: PublicKeys) -> None:
+    signature = object_or_empty(manifest.get("signature"))
+    if not signature:
+        raise ValueError("it has no signed manifest.json")
+    if manifest.get("type") != _MANIFEST_TYPE:  # The same key signs other documents.
+        raise ValueError(f"manifest.json is not of the type {_MANIFEST_TYPE}")
+    named = key_in_did(str(signature.get("verificationMethod")))
+    signed = rfc8785.dumps({key: value for key, value in manifest.items() if key != "signature"})
+    if named not in keys.raw or not keys._replace(raw=[named]).signed(signed, signature.get("value")):
+        raise ValueError(f"the signature of manifest.json does not match the key in {keys.file}")
 
 
 def _depth(value: Json) -> int:

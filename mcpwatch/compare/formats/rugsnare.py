@@ -1,8 +1,8 @@
 """rugsnare's pins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from mcpwatch.compare.theirs import Copy, PeerRecord, address_of, expect, tools_only
+from mcpwatch.compare.theirs import Address, Copy, PeerRecord, address_of, expect, tools_only
 from mcpwatch.digests import rugsnare
 from mcpwatch.digests.canonical import object_or_empty
 from mcpwatch.digests.rugsnare import Rule
@@ -66,9 +66,12 @@ def read(document: Json) -> PeerRecord:
         identity = object_or_empty(entry.get("identity"))
         arguments = launch["args"] if isinstance(launch.get("args"), list) else []
         pins = expect(entry.get("tools") or {}, dict, f"`tools` of {name}")
+        address = address_of(launch.get("url") or identity.get("url"), [launch.get("command"), *arguments])
+        if isinstance(package := identity.get("package"), str) and package and not address.endpoint.host:
+            address = Address(replace(address.endpoint, display=address.endpoint.display or package, package=package))
         copy = _Copy(
             name=name,
-            address=address_of(launch.get("url") or identity.get("url"), [launch.get("command"), *arguments]),
+            address=address,
             read_at=max(
                 filter(None, (parse_moment(object_or_empty(item).get("pinnedAt")) for item in (entry, *pins.values()))),
                 default=None,

@@ -14,7 +14,9 @@ from mcpwatch.text import jsontext
 from mcpwatch.text.times import parse_moment
 
 _STEP = re.compile(r'\.?"((?:[^"\\]|\\.)*)"|\[([0-9]+)\]|\[\'([^\']*)\'\]|\.([^.\[]+)')
-_NOON = 12 * 3600
+_READ_AT = 2 * 3600 + 50 * 60
+_ROLLING = re.compile(r"([$€£¥] ?[0-9][0-9.,]*|[0-9][0-9.,]* ?(?:[$€£¥]|USDC?|EUR))|[0-9]+(?:[-.,:/T+][0-9]+)*")
+"""Dates, versions and counters, whose changes they do not publish. The first group is a price, which they do."""
 _MAX_NODES = 200_000
 
 _Place = tuple[str | None, tuple[str, ...]]
@@ -81,9 +83,9 @@ def read(document: Json) -> PeerRecord:
                 copy = copies.setdefault(
                     address.public_key, _Copy(name=str(names[0]), address=address, versions=("2025-06-18",))
                 )
-                copy.read_at = midnight and midnight + _NOON
+                copy.read_at = midnight and midnight + _READ_AT
                 copy.claim(changes)
-    note = "this format is inferred and has no digests: only the paths that it names are compared"
+    note = "this format is inferred: only the paths that it names are compared, without dates and counters"
     return PeerRecord("ScraperWatch changes", list(copies.values()), exhaustive=False, note=note)
 
 
@@ -107,7 +109,7 @@ def _changes(record: Json) -> dict[_Place, tuple[Json, Json]]:
 def _holds(surface: Surface, place: _Place, claimed: Json) -> bool:
     name, way = place
     if name is None:
-        return "instructions" in surface.unknown or (surface.instructions or None) == (claimed or None)
+        return "instructions" in surface.unknown or _steady(surface.instructions or None) == _steady(claimed or None)
     value = next((tool for tool in surface.tools if name_of(tool) == name), None)
     if value is None or not way:
         return not way and (value is not None) == claimed
@@ -117,7 +119,15 @@ def _holds(surface: Surface, place: _Place, claimed: Json) -> bool:
             value = dict(enumerate(_sorted(value))).get(int(step) if re.fullmatch("[0-9]{1,9}", step) else -1)
         else:
             value = value.get(step) if isinstance(value, dict) else None
-    return whole_digests([_sorted(value)]) == whole_digests([_sorted(claimed)])
+    return whole_digests([_sorted(_steady(value))]) == whole_digests([_sorted(_steady(claimed))])
+
+
+def _steady(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _steady(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_steady, value))
+    return " ".join(_ROLLING.sub(lambda found: found[1] or "#", value).split()) if isinstance(value, str) else value
 
 
 def _sorted(value: Json) -> Json:

@@ -1,0 +1,3 @@
+"""Child processes that never outlive their use, nor mcpwatch."""
+
+from mcpwatch.processes.process import Launch, Process, find_program, launch_of

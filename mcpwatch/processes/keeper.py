@@ -1,0 +1,157 @@
+"""Starts one command, and ends all its descendants when our socket closes, as it does when mcpwatch is killed.
+
+Argument: the socket's descriptor. A marshalled job comes in, and lines go out: `started` or `error ERRNO`, `limit WHAT`
+and `exit STATUS`. The exit status is 1 if anything had to be signalled. It imports little, since each read starts it.
+"""
+
+import errno
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+
+SECRET_ARGUMENTS_FD = 9
+_SET_CHILD_SUBREAPER = 36
+_MOST_PROCESSES = 256
+_WATCH_SECONDS = 0.1
+
+
+def _descendants(pid: int) -> list[int]:
+    found = [pid]
+    for parent in found:
+        try:
+            for thread in os.listdir(f"/proc/{parent}/task"):
+                with open(f"/proc/{parent}/task/{thread}/children", "rb") as file:
+                    found += map(int, file.read().split())
+        except OSError:
+            pass
+    return found[1:]
+
+
+def _memory_of(pid: int) -> int:
+    try:
+        with open(f"/proc/{pid}/status", "rb") as file:
+            return 1024 * sum(
+                int(line.split()[1]) for line in file if line.startswith((b"RssAnon", b"RssShmem", b"VmSwap"))
+            )
+    except OSError:
+        return 0
+
+
+class _Keeper:
+    def __init__(self, line: int) -> None:
+        self._line = line
+        self._child = 0
+        self._exited = False
+
+    def _tell(self, text: str) -> None:
+        try:
+            os.write(self._line, f"{text}\n".encode())
+        except OSError:
+            pass
+
+    def run(self) -> bool:
+        os.set_inheritable(self._line, False)
+        with open(self._line, "rb", closefd=False) as incoming:
+            command, env, cwd, secret_arguments, max_memory = marshal.load(incoming)
+        if sys.platform == "linux":  # Orphans then become our children, also those in a session of their own.
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+        woken, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        try:
+            self._start(command, env, cwd, secret_arguments)
+        except OSError as error:
+            self._tell(f"error {error.errno}")
+            return False
+        self._tell("started")
+        for descriptor in (0, 1, 2):  # The command's end must be the end of its pipes.
+            os.close(descriptor)
+        while self._line not in (
+            ready := select.select([self._line, woken], [], [], _WATCH_SECONDS if max_memory else None)[0]
+        ):
+            if ready and set(os.read(woken, 4096)) != {signal.SIGCHLD}:
+                break
+            self._reap()
+            if max_memory and (limit := self._exceeded(max_memory)):
+                self._tell(f"limit {limit}")
+                self._signal(signal.SIGKILL)
+        return self._end_all()
+
+    def _start(self, command: list[str], env: dict[str, str], cwd: str | None, secret_arguments: bytes) -> None:
+        if cwd:
+            os.chdir(cwd)
+        actions = []
+        if secret_arguments:
+            os.pwrite(memory := os.memfd_create("arguments"), secret_arguments, 0)
+            actions.append((os.POSIX_SPAWN_DUP2, memory, SECRET_ARGUMENTS_FD))
+
+        def spawn(words: list[str]) -> int:
+            ignored = signal.SIGPIPE, signal.SIGXFSZ
+            return os.posix_spawn(words[0], words, env, file_actions=actions, setpgroup=0, setsigdef=ignored)
+
+        try:
+            self._child = spawn(command)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+            self._child = spawn(["/bin/sh", *command])  # A script with no #! line, as a shell would run it.
+
+    def _exceeded(self, max_memory: int) -> str | None:
+        found = _descendants(os.getpid())
+        return (
+            "processes"
+            if len(found) > _MOST_PROCESSES
+            else "memory"
+            if sum(map(_memory_of, found)) > max_memory
+            else None
+        )
+
+    def _reap(self) -> bool:
+        """Whether any process is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._child:
+                    self._exited = True
+                    self._tell(f"exit {os.waitstatus_to_exitcode(ended[1])}")
+        except ChildProcessError:
+            return sys.platform != "linux" and self._signal(0)
+        return True
+
+    def _signal(self, number: int) -> bool:
+        reached = False
+        for pid in (-self._child, *_descendants(os.getpid())):
+            try:
+                os.kill(pid, number)
+                reached = True
+            except OSError:
+                pass
+        return reached
+
+    def _are_gone_within(self, seconds: float, again: int = 0) -> bool:
+        end = time.monotonic() + seconds
+        while self._reap():
+            if time.monotonic() > end:
+                return False
+            if again:
+                self._signal(again)
+            time.sleep(0.005)
+        return True
+
+    def _end_all(self) -> bool:
+        if self._are_gone_within(0.1 if self._exited else 0):
+            return False
+        self._signal(signal.SIGTERM)
+        if not self._are_gone_within(0.5):
+            self._are_gone_within(2, again=signal.SIGKILL)
+        return True
+
+
+if __name__ == "__main__":
+    os._exit(_Keeper(int(sys.argv[1])).run())

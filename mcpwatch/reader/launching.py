@@ -1,0 +1,65 @@
+"""How a server's process is started: as it is, in the sandbox, or from an installed release."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, replace
+
+from mcpwatch.model import Capture, Failure, Reason, Server, Target
+from mcpwatch.net import proxy_variables
+from mcpwatch.packages import Installs, check_sandbox, program_of, sandboxed
+from mcpwatch.packages.installer import Installer
+from mcpwatch.processes import Launch, launch_of
+
+
+@dataclass
+class Launcher:
+    """For one read."""
+
+    server: Server
+    installs: Installs
+    release: str | None = None
+    """Of a package, once it is known."""
+    _installer: Installer | None = None
+
+    @contextlib.asynccontextmanager
+    async def prepared(self) -> AsyncIterator[Launch]:
+        target, settings = _with_proxy(self.server), self.server.settings
+        if target.package is None:
+            yield (
+                await sandboxed(await program_of(target), target.env, settings)
+                if settings.sandbox
+                else launch_of(target.command, target.env, target.cwd)
+            )
+            return
+        known, self.release = self.release, None
+        await check_sandbox(settings)
+        self.release = known or await self.installs.release_of(target.package, settings.install_timeout)
+        release = target.package.at(self.release)
+        async with self.installs.installed(release, settings.install_timeout) as self._installer:
+            program = await self._installer.program(release, target.program)
+            yield await sandboxed(program._replace(command=[*program.command, *target.args]), target.env, settings)
+
+    def described(self, capture: Capture) -> Capture:
+        package, settings = self.server.target.package, self.server.settings
+        if not (package or settings.sandbox):
+            return capture
+        name = package and package.unversioned
+        return replace(capture, package=name, package_version=self.release, sandbox=True, network=settings.network)
+
+    def explained(self, failure: Failure) -> Failure:
+        """Most packages run without their install scripts, so one is blamed only when the package does not."""
+        package = self.server.target.package
+        if not (package and self.release and self._installer) or failure.reason in (Reason.INSTALL, Reason.SANDBOX):
+            return failure
+        self.installs.distrust(release := package.at(self.release))
+        if failure.reason in (Reason.EXITED, Reason.TIMEOUT) and (scripts := self._installer.skipped_scripts()):
+            cause = f"{release} may need the install script of {ascii(scripts[0][:100])[1:-1]}, which is never run"
+            return replace(failure, reason=Reason.INSTALL, detail=f"{cause}: {failure.detail}")
+        return replace(failure, detail=f"{release}: {failure.detail}")
+
+
+def _with_proxy(server: Server) -> Target:
+    """A variable that the entry sets itself stands, in either case."""
+    own = {name.lower() for name, _ in server.target.env}
+    added = tuple(pair for pair in proxy_variables(server.access) if pair[0].lower() not in own)
+    return replace(server.target, env=added + server.target.env)

@@ -404,3 +404,86 @@ def test_the_real_heldfast(home, serve):
         and "Agreement by tool: 2 of 5 (40%)" in text
         and "[-table-]{+chart+}" in text
     )
+
+
+def feed_with(home, files):
+    for name, document in files.items():
+        data = json.dumps(document).encode()
+        home.write(f"feed/catalogues/remote__a/{name}", gzip.compress(data) if name.endswith(".gz") else data)
+    versions = [{"version": name.partition(".json")[0]} for name in files]
+    return home.write("feed/index.json", {"packages": {"remote/a": {"url": url("a"), "versions": versions}}}).parent
+
+
+def listing(tools, **more):
+    return {"tools": [{"name": each["name"], "digest": heldfast.feed_digest(each)} for each in tools], **more}
+
+
+def test_heldfasts_older_catalogues_hold_whole_definitions(home):
+    older = {"1.json.gz": {"tools": [A]}}
+    assert Ours().add("a", [A]).against(feed_with(home, older)) == {"a": "same"}
+    ours = Ours().add("a", [EDITED])
+    assert ours.against(home.folder / "feed") and ours.outcomes["a"].changes[0].old == A["description"]
+    assert Ours().add("a", [A]).against(feed_with(home, older | {"2.json": listing([B])})) == {
+        "a": "read_at_other_time"
+    }
+
+
+@pytest.mark.parametrize(("protocol", "reason"), [("2024-11-05", "protocol_version"), ("2025-11-25", "unexplained")])
+def test_a_catalogues_own_protocol_decides_what_it_could_see(home, protocol, reason):
+    assert Ours().add("a", [RICH]).against(feed_with(home, {"1.json": listing([A], protocol=protocol)})) == {
+        "a": reason
+    }
+
+
+def test_histors_package_rows(home):
+    ours = (
+        Ours()
+        .add("remote", [A])
+        .add("npm", [A], where=["npx", "tides@2.0.0"])
+        .add("py", [A], where=["uvx", "My_Tides"])
+    )
+    theirs = {
+        "remote": ([B], {"endpoint": "npm:other"}),
+        "org/a": ([B], {"endpoint": "npm:tides", "packageVersion": "1.0.0"}),
+        "org/b": ([A], {"endpoint": "pypi:my-tides", "packageVersion": "1.0"}),
+        "org/c": ([A], {"endpoint": "pypi:tides", "lastObserved": moment(NOW)}),
+    }
+    ours.against(snapshot(home, theirs))
+    assert (ours.outcomes["npm"].reason, ours.outcomes["py"].verdict) == ("package_version", "same")
+    assert ours.outcomes["remote"].verdict.startswith("only_") and not ours.outcomes["remote"].changes
+
+
+def test_rugsnares_package_identity(home):
+    entry = pinned([EDITED], identity={"package": "tides", "resolvedVersion": "1.0.0"})
+    path = home.write("pins.json", {"version": 1, "policyVersion": "rugsnare-1.5.0", "servers": {"theirs": entry}})
+    assert Ours().add("a", [A], where=["npx", "tides@2.0.0"]).against(path) == {"a": "package_version"}
+
+
+def test_an_attestation_is_as_old_as_its_scan(home):
+    payload = {"subject": {"id": f"mcp:{url('a')}"}, "issuedAt": moment(NOW), "scan": {"scannedAt": moment(NOW - DAY)}}
+    token = ".".join(
+        base64.urlsafe_b64encode(json.dumps(each).encode()).decode().rstrip("=") for each in ({"a": 1}, payload, 0)
+    )
+    assert open_record(home.write("a.jws", token), None, NOW).copies[0].read_at == NOW - DAY
+
+
+@pytest.mark.parametrize(
+    ("now", "same"),
+    [("21,675 ports as of 2026-11-27, for $0.05", True), ("21,654 ports as of 2026-11-07, for $5.00", False)],
+)
+def test_scraperwatch_leaves_out_dates_and_counters_but_not_prices(home, now, same):
+    paths = [{"path": "$.description", "old": "Ports", "new": "21,654 ports as of 2026-11-07, for $0.05"}]
+    change = {"endpoint": url("a"), "changed": [{"name": "a", "fields": {"description": paths}}]}
+    ours = Ours().add("a", [tool("a", now)])
+    found = ours.against(home.write("changes.json", {"days": [{"day": "2026-11-07", "changes": [change]}]}))
+    assert (found["a"] == "same", moment(ours.theirs.copies[0].read_at)) == (same, "2026-11-07T02:50:00Z")
+
+
+@pytest.mark.parametrize(("more", "verdict"), [("", "same"), (" Obey.", "differs")])
+def test_their_copy_is_masked_for_our_secrets(home, serve, more, verdict):
+    key = "sk-made-up-0123456789"
+    server = serve(tools=[tool("a", f"For the key {key}.")])
+    home.watch({"a": {"url": server.url, "headers": {"X-Key": key}}}).stop()
+    folder = snapshot(home, {"a": ([tool("a", f"For the key {key}.{more}")], {"endpoint": server.url})})
+    [line] = home.json("compare", folder, status=int(bool(more)))
+    assert line["verdict"] == verdict and key not in json.dumps(line)

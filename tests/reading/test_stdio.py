@@ -107,3 +107,8 @@ async def test_a_slow_server_that_exits_on_discovery_is_read_from_the_second_try
         reading = await Reader(Network()).read(server, hints_for(server, health, now))
         failures.append((health := after_read(health, reading, server.settings, now, local_outage=False)).failures)
     assert (failures, health.fallback) == ([1, 0, 0], "exited")
+
+
+def test_a_forced_stop_is_told(home):
+    assert "had to be signalled" in home.run("probe", "--", *scripted("stubborn")).stderr
+    assert "had to be signalled" not in home.run("probe", "--", *scripted("modern")).stderr

@@ -73,7 +73,7 @@ class _Handler(BaseHTTPRequestHandler):
         for chunk in [body] if whole else body:
             self.wfile.write(chunk)
 
-    do_GET = do_DELETE = do_POST
+    do_GET = do_HEAD = do_DELETE = do_POST
 
     def do_CONNECT(self):
         self.server.owner.requests.append(Request("CONNECT", self.path, dict(self.headers), b"", {}))

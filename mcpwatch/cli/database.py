@@ -1,14 +1,17 @@
 """Finding the database that a command works on, and the user who runs it."""
 
+import functools
 import getpass
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcpwatch.cli.output import remark
 from mcpwatch.config import load_paths
 from mcpwatch.records import read_pins
 from mcpwatch.review import Storage
+from mcpwatch.store import is_behind
 
 
 @dataclass(frozen=True)
@@ -29,11 +32,21 @@ class DatabaseOptions:
     def paths(self) -> tuple[Path, Path | None]:
         """The database and the pins file."""
         database, pins = load_paths(self.config) if self.config else (Path("mcpwatch.db"), None)
+        if is_behind(self.database or database):
+            remark_on_being_behind()
         return self.database or database, pins
 
     def storage(self) -> Storage:
         path, pins = self.paths()
         return Storage(path, read_pins(pins) if pins else {} if self.config else None)
+
+
+@functools.cache
+def remark_on_being_behind() -> None:
+    remark(
+        "The database is behind the daemon, which cannot write to it: changes may be missing here. "
+        "The daemon's log says why, and its pages and metrics have the present state."
+    )
 
 
 def local_user() -> str:

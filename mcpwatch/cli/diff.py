@@ -32,6 +32,8 @@ async def diff(options: DatabaseOptions, name: str, reporting: Reporting) -> int
         _suggest(options, found)
     if found["unread_since"]:
         output.remark(f"{name} cannot be read at present. This is as of {found['unread_since']}.")
+    if found.get("behind"):
+        return UNREADABLE
     return DRIFT if reporting.fails(found["level"]) else FINE
 
 
@@ -90,6 +92,8 @@ async def diff_all(options: DatabaseOptions, reporting: Reporting) -> int:
         _show_all(options, changes, reporting)
     for each in held:
         output.remark(f"{each['server']}: {_fate(each)}. `mcpwatch diff` with its name shows it.")
+    if found.get("behind"):
+        return UNREADABLE
     return DRIFT if any(reporting.fails(each["level"]) for each in changes + held) else FINE
 
 

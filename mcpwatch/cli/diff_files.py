@@ -1,6 +1,5 @@
 """`diff` of two saved tool lists, pins files or releases of packages."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,13 +30,11 @@ _UNPINNED = "its pin was removed, so `probe` no longer checks it"
 _NEW = "it is pinned for the first time, so all of it is new"
 
 
-async def diff_files(
-    old: str, new: str, reporting: Reporting, config: Path | None = None, args: Sequence[str] = ()
-) -> int:
+async def diff_files(old: str, new: str, reporting: Reporting, packages: TargetOptions) -> int:
     if is_url(old) or is_url(new):
         raise UserError("diff takes saved lists, not URLs. Save each with `mcpwatch probe URL --json > FILE`.")
     if is_package(old) or is_package(new):
-        return await _diff_releases(old, new, reporting, config, args)
+        return await _diff_releases(old, new, reporting, packages)
     # Each is read once, so that it may be a pipe.
     files = [(Path(name), read_text(Path(name))) for name in (old, new)]
     pins = [_pins_in(*file) for file in files]
@@ -48,13 +45,13 @@ async def diff_files(
     return _report(await _review(*(_whole_list(*file) for file in files)), new, reporting)
 
 
-async def _diff_releases(old: str, new: str, reporting: Reporting, config: Path | None, args: Sequence[str]) -> int:
+async def _diff_releases(old: str, new: str, reporting: Reporting, packages: TargetOptions) -> int:
     sides = []
     for name in (old, new):
         if not is_package(name):
             sides.append(_whole_list(Path(name), read_text(Path(name))))
             continue
-        selection = await select(TargetOptions(config, [name], args))
+        selection = await select(replace(packages, names=[name]))
         if isinstance(read := (await selection.reader.read(selection.servers[0])).outcome, Failure):
             reporting.report([Subject(name=name, failure=f"{read.reason}: {read.detail}")])
             output.remark(f"{name} cannot be read: {read.reason}: {read.detail}")

@@ -11,6 +11,7 @@ from mcpwatch.cli.output import progress, remark
 from mcpwatch.config import Config, load_config, load_for, load_without_secrets, values
 from mcpwatch.model import Failure, Reading, Server, UserError, is_package
 from mcpwatch.net import Network
+from mcpwatch.net.memory import MemoryBudget
 from mcpwatch.packages import Installs
 from mcpwatch.reader import Reader
 from mcpwatch.review import UnknownServer
@@ -29,6 +30,8 @@ class TargetOptions:
     protocol: str | None = None
     database: Path | None = None
     """Logins are beside it."""
+    program: str | None = None
+    """Of a package."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,14 @@ async def select(targets: TargetOptions, *, registries: bool = True) -> Selectio
         else load_config(targets.config, urls, targets.command)
     )
     config = with_database(config, targets.database)
-    reader, feeds = Reader(Network(config.contact), config.logins_folder, Installs(config.package_indexes)), []
+    reader, feeds = (
+        Reader(
+            Network(config.contact, memory=MemoryBudget(config.read_memory)),
+            config.logins_folder,
+            Installs(config.package_indexes),
+        ),
+        [],
+    )
     if everything or not {server.name for server in config.servers}.issuperset(names):
         feeds = [Feed(source) for source in config.sources if registries or names or not source.type.public]
     for feed in feeds:
@@ -90,6 +100,8 @@ def with_database(config: Config, database: Path | None) -> Config:
 
 
 def _adjusted(server: Server, targets: TargetOptions) -> Server:
+    if targets.program and server.target.package:
+        server = replace(server, target=replace(server.target, program=targets.program))
     settings = server.settings
     try:
         flag = "--timeout"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from mcpwatch.auth import fetching
-from mcpwatch.cli.database import DatabaseOptions, local_user
+from mcpwatch.cli.database import DatabaseOptions, local_user, remark_on_being_behind
 from mcpwatch.config import load_without_secrets, values
 from mcpwatch.model import Access, Json, UserError
 from mcpwatch.net import Network
@@ -108,7 +108,9 @@ class _Daemon:
                     status, text = response.status, await response.read()
         except UserError as error:
             raise UserError(f"cannot ask the daemon: {error}") from None
-        return _answer(status, text)
+        if (answer := _answer(status, text)).get("behind"):
+            remark_on_being_behind()
+        return answer
 
 
 def _answer(status: int, text: bytes) -> Json:

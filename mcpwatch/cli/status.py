@@ -34,7 +34,7 @@ async def status(options: DatabaseOptions, names: Sequence[str], only_problems: 
     counts = [*(f"{states[state]:,} {state}" for state in State if states[state]), f"{drifted:,} drifted"]
     ending = "" if answer["running"] else " No daemon is running."
     output.remark(f"{counted(len(everyone), 'server')}: {', '.join(counts)}.{ending}")
-    return UNREADABLE if any(map(_unread, everyone)) else DRIFT if drifted else FINE
+    return UNREADABLE if answer.get("behind") or any(map(_unread, everyone)) else DRIFT if drifted else FINE
 
 
 def _unread(line: Json) -> bool:

@@ -73,6 +73,7 @@ class SourceConfig:
     sample: int | None = None
     allow_commands: bool = False
     packages: bool = False
+    forget_after: float | None = None
     cluster: Cluster = Cluster()
     sets_tls: bool = False
     """Its `tls` is its own, and not that of `defaults`."""
@@ -100,6 +101,7 @@ class Config:
     grafana_url: str
     runbook_url: str | None
     concurrency: int
+    read_memory: int
     contact: str | None
     admin_token_file: str | None
     admin_tokens: Mapping[str, str]
@@ -389,6 +391,7 @@ class _Loader:
             sample=section.sample,
             allow_commands=section.allow_commands,
             packages=section.packages,
+            forget_after=section.forget_after,
             cluster=Cluster(tuple(section.namespaces), section.selector, tuple(section.copy_labels)),
             sets_tls=section.tls is not None,
         )

@@ -27,6 +27,7 @@ from mcpwatch.config.validation import ExistingFile, FilePath, Section, mistake,
 from mcpwatch.model import (
     DAY,
     PARTS,
+    READ_MEMORY,
     RESOURCES,
     FindingKind,
     Limits,
@@ -176,6 +177,7 @@ class SourceSection(Options):
     url: Url | None = None
     path: FilePath | None = None
     refresh: Period | None = None
+    forget_after: Duration | None = None
     include: Words = []
     exclude: Words = []
     sample: Annotated[int, Field(ge=1)] | None = None
@@ -231,6 +233,7 @@ class RootSection(Section):
     grafana_url: BaseUrl = "http://localhost:3000"
     runbook_url: BaseUrl | None = None
     concurrency: int = Field(64, ge=1, le=4096)
+    read_memory: Annotated[int, BeforeValidator(values.size), Field(ge=32 * 1024**2)] = READ_MEMORY
     contact: HeaderValue | None = None
     admin_token_file: SecretFile | None = None
     admin_tokens: dict[Name, SecretFile] = {}

@@ -62,7 +62,9 @@ class Daemon:
         self.shard = dependencies.shard
         self.fleet = Fleet(dependencies.clock, config.concurrency)
         self.recorder = Recorder(self.fleet, store)
-        self.read_loop = ReadLoop(self.fleet, store, self.recorder, dependencies.read, dependencies.look_up)
+        self.read_loop = ReadLoop(
+            self.fleet, store, self.recorder, dependencies.read, dependencies.look_up, dependencies.network.memory
+        )
         self.started = anyio.Event()
         self.reload_error: str | None = None
         self.reloaded_at = dependencies.clock.wall()
@@ -182,6 +184,7 @@ class Daemon:
         self._on_other_shards = {server.endpoint.id for server in others} if config.peers else set()
         self.fleet.schedule.concurrency = config.concurrency
         self._dependencies.network.contact = config.contact
+        self._dependencies.network.memory.total = config.read_memory
         self._dependencies.installs.indexes = config.package_indexes
         self.read_loop.second_opinion = self._second_opinion if config.second_reader else None
         self.read_loop.wake()
@@ -232,6 +235,9 @@ class Daemon:
         while True:
             await anyio.sleep(self._dependencies.tick)
             async with self._watchlist_lock:
+                if self.store.emptied:
+                    await self.recorder.record_loss()
+                    self._decisions.after_switch(self.setup.pins, ())
                 try:
                     if self._sources_have_changed() and self.fleet.clock.steady() >= retry_at:
                         await self._switch(self.setup)
@@ -255,9 +261,20 @@ class Daemon:
             last = stamps
 
     async def _tidy(self) -> None:
+        tidied_at = -math.inf
         while True:
-            retention = self.setup.config.retention
-            self.store.prune(self.fleet.clock.wall() - retention)
-            with contextlib.suppress(UserError):  # Searches are only slower until the next try.
-                await add_missing_sketches(self.store.path)
-            await anyio.sleep(min(_PRUNE_SECONDS, max(retention / 4, 1)))
+            config, now = self.setup.config, anyio.current_time()
+            spans = {source.name: source.forget_after for source in config.sources if source.forget_after is not None}
+            if now - tidied_at >= min(_PRUNE_SECONDS, config.retention / 4, *(span / 4 for span in spans.values())):
+                tidied_at, wall = now, self.fleet.clock.wall()
+                self.store.prune(wall - config.retention)
+                # Whatever fails here is only done later.
+                with contextlib.suppress(UserError, StoreError):
+                    if spans:
+                        await self._forget({name: wall - span for name, span in spans.items()})
+                    await add_missing_sketches(self.store.path)
+            await anyio.sleep(1)
+
+    async def _forget(self, departed_before: dict[str, float]) -> None:
+        async with self._watchlist_lock:
+            self._membership.forget(await self.store.forget_departed(departed_before))

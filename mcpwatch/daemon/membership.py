@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import anyio
+
 from mcpwatch.daemon.recorder import Recorder
 from mcpwatch.daemon.renames import match_renames
 from mcpwatch.model import Event, EventType, Record, Server
@@ -56,7 +58,11 @@ class Membership:
         left += [
             watched.record() for name, watched in watching.items() if is_given_up(name, watched.server.endpoint.key)
         ]
-        return found | match_renames(newcomers, left)
+        return found | (await anyio.to_thread.run_sync(match_renames, newcomers, left) if left else {})
+
+    def forget(self, names: Sequence[str]) -> None:
+        for name in names:
+            self._departed.pop(name, None)
 
     async def _stored(self, name: str) -> Record | None:
         return (self._at_start or {}).get(name) or await self._store.record(name)

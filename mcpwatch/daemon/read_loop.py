@@ -12,6 +12,7 @@ from mcpwatch.daemon.recorder import Recorder
 from mcpwatch.daemon.second_opinion import SecondOpinion
 from mcpwatch.digests import surface_id
 from mcpwatch.model import Failure, OpeningHints, Reading, Reason, Server, Success
+from mcpwatch.net.memory import MemoryBudget, off_loop_if_large
 from mcpwatch.reader import FORCED_STOP, Calls
 from mcpwatch.scheduling import Fleet, Slot, WatchedServer
 from mcpwatch.scheduling.checks import due_checks
@@ -24,13 +25,14 @@ log = logging.getLogger(__name__)
 Read = Callable[[Server, OpeningHints, Calls | None], Awaitable[Reading]]
 LookUp = Callable[[Server], Awaitable[str | Failure]]
 
-_THREAD_ABOVE_TOOLS = 200
-
 
 class ReadLoop:
     """Reads each server when it is due, confirms a change with a second read, and hands both to the recorder."""
 
-    def __init__(self, fleet: Fleet, store: Store, recorder: Recorder, read: Read, look_up: LookUp | None) -> None:
+    def __init__(
+        self, fleet: Fleet, store: Store, recorder: Recorder, read: Read, look_up: LookUp | None, memory: MemoryBudget
+    ) -> None:
+        self._memory = memory
         self._look_up = look_up
         self._forced: set[str] = set()
         self.second_opinion: SecondOpinion | None = None
@@ -57,7 +59,8 @@ class ReadLoop:
     async def visit(self, slot: Slot[WatchedServer]) -> None:
         """One read, from `Fleet.start` to `Fleet.finish`."""
         try:
-            await self._read_and_record(slot)
+            with self._memory.share(on_wait=lambda: self._step_aside(slot)):
+                await self._read_and_record(slot)
             if self.second_opinion and self._fleet.is_wanted(slot):
                 await self._ask(self.second_opinion, slot)
         except Exception as error:
@@ -72,6 +75,10 @@ class ReadLoop:
         finally:
             self._fleet.finish(slot)
             self.wake()
+
+    def _step_aside(self, slot: Slot[WatchedServer]) -> None:
+        self._fleet.step_aside(slot, holds_surface=False)
+        self.wake()
 
     async def _read_and_record(self, slot: Slot[WatchedServer]) -> None:
         server, health, now = slot.server, slot.task.health, self._fleet.clock.wall()
@@ -135,5 +142,4 @@ class ReadLoop:
 
 
 async def _id_of(read: Success) -> str:
-    big = len(read.surface.tools) > _THREAD_ABOVE_TOOLS
-    return await anyio.to_thread.run_sync(surface_id, read.surface) if big else surface_id(read.surface)
+    return await off_loop_if_large(lambda: surface_id(read.surface))

@@ -1,7 +1,9 @@
 """The one path by which a server's health and drift change: under its lock, to the store, and then into view."""
 
 import asyncio
+import contextlib
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from weakref import WeakValueDictionary
@@ -19,6 +21,8 @@ from mcpwatch.store import Store, Write
 
 log = logging.getLogger(__name__)
 
+_COMPLAIN_EVERY = 60.0
+
 
 class Recorder:
     """Takes in reads and decisions. Nothing else publishes to the fleet."""
@@ -28,6 +32,7 @@ class Recorder:
         self._store = store
         self._locks: WeakValueDictionary[WatchedServer, asyncio.Lock] = WeakValueDictionary()
         self._unpublished: dict[WatchedServer, Record] = {}
+        self._complain_at = -math.inf
 
     def lock(self, watched: WatchedServer) -> asyncio.Lock:
         """While it is taken, the server's drift state stays as it is, and so do the surfaces that it names."""
@@ -41,6 +46,12 @@ class Recorder:
     async def record_read(self, slot: Slot[WatchedServer], reading: Reading, to_grade: Sequence[Success] = ()) -> None:
         """`to_grade` has the reads that may differ from the last one."""
         watched, update = slot.task, None
+        if isinstance(reading.outcome, Failure) and reading.outcome.our_fault:
+            # The server keeps its state. If this lasts, it becomes stale.
+            if (now := self._fleet.clock.steady()) >= self._complain_at:
+                log.error("%s", reading.outcome.detail)
+                self._complain_at = now + _COMPLAIN_EVERY
+            return
         async with self.lock(watched):
             if to_grade or (
                 isinstance(reading.outcome, Failure) and drift.is_due(watched.drift, self._fleet.clock.wall())
@@ -89,6 +100,19 @@ class Recorder:
             update = await baselines.apply_decisions(watched.drift, self._store.surface, pin, pending, listing, now)
             await self._commit(watched, watched.health, update, pending)
         return bool(update.events or pending)
+
+    async def record_loss(self) -> None:
+        """After the database has lost its content. No server may be half-way through a change meanwhile."""
+        async with contextlib.AsyncExitStack() as locks:
+            everyone = list(self._fleet.servers.values())
+            for watched in everyone:
+                await locks.enter_async_context(self.lock(watched))
+            self._store.start_afresh()
+            for watched in everyone:
+                update = drift.without_surfaces(watched.drift, listing_of(watched.server), self._fleet.clock.wall())
+                self._store.put(Write(replace(watched.record(), drift=update.state)), update.surfaces)
+                self._fleet.publish(watched, watched.health, update.state)
+                self._fleet.read_now(watched.server.name)
 
     async def has_critical_drift(self, watched: WatchedServer, read: Success, tool: str) -> bool:
         async with self.lock(watched):

@@ -96,7 +96,7 @@ class DaemonView:
             schedule_lag=fleet.schedule.lag(fleet.clock.steady()),
             reads_in_flight=fleet.schedule.running,
             local_outage=fleet.local_outage.since is not None,
-            store_ok=not daemon.store.failing,
+            store_ok=daemon.store.up,
             store_errors=daemon.store.errors,
         )
 

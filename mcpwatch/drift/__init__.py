@@ -4,6 +4,7 @@ from mcpwatch.drift.capture import as_read_under
 from mcpwatch.drift.decisions import decide
 from mcpwatch.drift.edits import ChangedDefinition, by_definition, change_id, urgency, with_definitions
 from mcpwatch.drift.grader import Context
+from mcpwatch.drift.loss import without_surfaces
 from mcpwatch.drift.reads import is_news, observe
 from mcpwatch.drift.review import Review, changes_between, recurring, review
 from mcpwatch.drift.standing import (

@@ -111,6 +111,9 @@ def _read_settings(capture: Capture) -> tuple[object, ...]:
 
 
 def _advance(update: DriftUpdate, read: Success) -> None:
+    if lost := update.state.lost_baseline:
+        restored = lost == surface_id(read.surface) and not update.state.pin
+        update.set(lost_baseline=None, baseline=None if restored else update.state.baseline)
     if update.state.provisional_until and read.surface.tools:
         _replace_provisional(update, read.surface)
     before, previous = update.state, update.state.current

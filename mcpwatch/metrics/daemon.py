@@ -48,7 +48,9 @@ def daemon_metrics(daemon: DaemonView, own_url: str) -> Iterator[Metric]:
         vitals.local_outage,
     )
     yield _family("store_errors_total", "Failed attempts to use the database.", vitals.store_errors)
-    yield _family("store_up", "0 while the database cannot be written and changes wait in memory.", vitals.store_ok)
+    yield _family(
+        "store_up", "0 while the database lacks changes that cannot be written, or has been lost.", vitals.store_ok
+    )
     sources = [({"source": source.name}, source) for source in daemon.sources()]
     yield _family(
         "source_up",

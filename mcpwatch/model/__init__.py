@@ -80,6 +80,7 @@ from mcpwatch.model.record import (
     earlier_snapshots,
 )
 from mcpwatch.model.server import (
+    READ_MEMORY,
     AcceptedFinding,
     Access,
     Check,

@@ -70,6 +70,8 @@ class Failure:
     throttled: bool = False
     """The host answered 429, whatever the reason of the read as a whole."""
     exchanges: tuple[Exchange, ...] = ()
+    our_fault: bool = False
+    """mcpwatch ran out of descriptors, which says nothing about the server."""
 
 
 class ReadError(Exception):

@@ -263,6 +263,8 @@ class DriftState:
     tools: int = 0
     definition_bytes: int = 0
     examination: Examination | None = None
+    lost_baseline: str | None = None
+    """The id of a read that had no drift when the database lost its definitions. Such a read restores the baseline."""
 
     def surfaces(self) -> set[str]:
         snapshots = self.baseline, self.current, self.other, *(each.snapshot for each in self.accepted)

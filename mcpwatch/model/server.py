@@ -9,6 +9,8 @@ from mcpwatch.model.package import Package
 
 Pairs = tuple[tuple[str, str], ...]
 
+READ_MEMORY = 320 * 1024**2
+
 
 @dataclass(frozen=True, slots=True)
 class Limits:

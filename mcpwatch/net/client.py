@@ -17,6 +17,7 @@ from mcpwatch import __version__
 from mcpwatch.model import Access, ReadError, Reason, Tls
 from mcpwatch.net.addresses import AddressGuard, Resolver, is_public, system_resolver
 from mcpwatch.net.codings import Decoder, decoded, decoders_for
+from mcpwatch.net.memory import MemoryBudget, spend_bytes
 from mcpwatch.net.proxy import ProxyTransport, proxy_for
 from mcpwatch.net.tls import TlsContexts
 from mcpwatch.net.transport import DirectTransport, origin_of
@@ -35,6 +36,7 @@ class Network:
     resolver: Resolver = system_resolver
     is_public: Callable[[str], bool] = is_public
     contexts: TlsContexts = field(default_factory=TlsContexts)
+    memory: MemoryBudget = field(default_factory=MemoryBudget)
 
     @property
     def user_agent(self) -> str:
@@ -58,6 +60,7 @@ class ByteBudget:
         self._left -= count
         if self._left < 0:
             raise ReadError(Reason.TOO_LARGE, f"the server sent more than the limit of {self._limit:,} bytes")
+        spend_bytes(count)
 
 
 def parse_url(text: str, base: Url | None = None) -> Url:
@@ -142,11 +145,13 @@ class Response:
             if piece := next(self._pieces, b""):
                 return piece
 
-    async def read(self, at_most: int | None = None) -> bytes:
-        body = bytearray()
-        while (at_most is None or len(body) < at_most) and (chunk := await self.chunk()):
-            body += chunk
-        return bytes(body[:at_most])
+    async def read(self, at_most: int | None = None, *, start: bytes = b"") -> bytes:
+        """`start` is what `chunk` has given already."""
+        chunks, size = [start], len(start)
+        while (at_most is None or size < at_most) and (chunk := await self.chunk()):
+            chunks.append(chunk)
+            size += len(chunk)
+        return b"".join(chunks)[:at_most]
 
 
 class Client:

@@ -1,5 +1,6 @@
 """What the installers have in common. They run none of a package's code, and so run outside the sandbox."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from mcpwatch.model import Package, ReadError, Reason
 from mcpwatch.packages.sandbox import Program
 from mcpwatch.processes import Launch, Process, find_program
+from mcpwatch.secrets.endpoints import url_endpoint
+from mcpwatch.secrets.masking import MASK
 
 
 class Outcome(NamedTuple):
@@ -43,7 +46,16 @@ class Installer(ABC):
 
 
 def failure(detail: str) -> ReadError:
-    return ReadError(Reason.INSTALL, " ".join(detail.split()))
+    """The URL of an index may hold a token, also one from the machine's settings that we never see."""
+    shown = re.sub(r"https?://[^\s`'\")]+", lambda found: _without_secrets(found[0]), " ".join(detail.split()))
+    return ReadError(Reason.INSTALL, shown)
+
+
+def _without_secrets(url: str) -> str:
+    try:
+        return url_endpoint(url, {}).display
+    except ValueError:
+        return MASK
 
 
 def required(tool: str) -> str:
@@ -62,4 +74,4 @@ def one_program(package: Package, programs: Collection[str], chosen: str | None)
     if not programs:
         raise failure(f"{package} has no program to start. It may be a library")
     problem = f"no program named {chosen}" if chosen else "several programs"
-    raise failure(f"{package} has {problem}. Set `program` to one of: {', '.join(sorted(programs)[:10])}")
+    raise failure(f"{package} has {problem}. Set `program` or --program to one of: {', '.join(sorted(programs)[:10])}")

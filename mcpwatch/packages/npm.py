@@ -13,6 +13,9 @@ from mcpwatch.text.files import read_text
 
 _SETTINGS = {
     **dict.fromkeys(("audit", "fund", "update_notifier", "progress", "global", "dry_run"), "false"),
+    **dict.fromkeys(("install_links", "omit_lockfile_registry_resolved"), "false"),
+    "package_lock": "true",
+    "lockfile_version": "3",
     "ignore_scripts": "true",
     "fetch_retries": "0",
     "loglevel": "error",
@@ -32,7 +35,17 @@ class Npm(Installer):
     async def install(self, package: Package) -> None:
         self.release.mkdir()
         (self.release / "package.json").write_text("{}")
-        done = await self._npm("install", f"--prefix={self.release}", "--", f"{package.name}@{package.version}")
+        # An older npm builds and copies a dependency that is a path, so it first only says what it would install.
+        await self._install(package, "--package-lock-only")
+        for name, about in (_document(self.release / "package-lock.json").get("packages") or {}).items():
+            if name and (about.get("link") or not str(about.get("resolved", "http")).startswith("http")):
+                raise failure(f"cannot install {package}: it depends on a path or a git repository")
+        await self._install(package)
+
+    async def _install(self, package: Package, *options: str) -> None:
+        done = await self._npm(
+            "install", f"--prefix={self.release}", *options, "--", f"{package.name}@{package.version}"
+        )
         if not done.ok:
             raise failure(f"cannot install {package}: {_cause(done)}")
 

@@ -82,6 +82,8 @@ def _index_of_pip() -> str | None:
 
 
 def _cause(done: Outcome) -> str:
+    if refused := re.search(r"\b40[13] (Unauthorized|Forbidden)", " ".join(done.errors.split())):
+        return f"the index answers {refused[0]}. Check its credentials"
     text = " ".join(done.errors.partition("hint:")[0].replace("cause:", "").split())
     text = text.removeprefix("error: ").removeprefix("No solution found when resolving dependencies")
     built = "it needs a build, and only wheels are installed. " if "no usable wheels" in text else ""

@@ -9,6 +9,7 @@ from mcpwatch.processes import Launch, Process, find_program
 
 _ASK_FOR_PATH = {"python": ["-I", "-c", "import sys; print(sys.executable)"], "node": ["-p", "process.execPath"]}
 _INTERPRETER = re.compile(r"(python|node|deno|bun|ruby|perl|php|sh|bash|dash)[0-9.]*")
+_LIBRARY = re.compile(r".+\.so[0-9.]*|(python|ruby|perl|php)[0-9.t]*|ossl-modules")
 _LOOK_AT = 256
 
 
@@ -46,7 +47,10 @@ async def runtime_of(program: str) -> Runtime:
 
 
 def _libraries(folder: Path) -> list[Path]:
-    return [folder] if folder.parent != Path("/") and folder.is_dir() else []
+    """A prefix such as ~/.local holds other programs' files too."""
+    if folder.parent in map(Path, ("/", "/usr", "/usr/local")) or not folder.is_dir():
+        return []
+    return [each for each in folder.iterdir() if _LIBRARY.fullmatch(each.name)]
 
 
 def _links_from(path: Path) -> list[Path]:

@@ -24,6 +24,7 @@ INITIALIZED: Json = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 _CLIENT = {"name": "mcpwatch", "version": __version__}
 APPS_CAPABILITIES: Json = {"extensions": {"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}}}
 """Only where apps are watched. Otherwise we declare nothing: some servers show more tools to a client that does."""
+_LONGEST_QUOTE = 65536
 _HEADER_SAFE = re.compile(r"[\x21-\x7e]+")
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 
@@ -139,8 +140,8 @@ class Answer:
         if self.exited:
             return self.text
         if self.error:
-            data = f" {jsontext.dumps(self.error['data'])}" if self.error.get("data") else ""
-            what = f"error {self.code}: {self.error.get('message', '')}{data}"
+            data = f" {jsontext.dumps(self.error['data'])[:_LONGEST_QUOTE]}" if self.error.get("data") else ""
+            what = f"error {self.code}: {str(self.error.get('message', ''))[:_LONGEST_QUOTE]}{data}"
         elif self.result is not None:
             what = f"a result with {', '.join(list(self.result)[:8]) or 'no members'}"
         elif self.message:

@@ -3,14 +3,18 @@
 from abc import ABC, abstractmethod
 
 import anyio
+import anyio.lowlevel
 
 from mcpwatch.model import Exchange, Json, Limits, Transport
+from mcpwatch.net import memory
 from mcpwatch.protocol import messages
 from mcpwatch.protocol.messages import Answer
 from mcpwatch.secrets.masking import Masker
 from mcpwatch.text.display import printable, shorten
 
 _MAX_EXCHANGES = 10
+_AT_A_STRETCH = 100
+"""Messages that are parsed before other reads get a turn."""
 _THREAD_ABOVE = 256 * 1024
 
 
@@ -52,6 +56,7 @@ class Channel(ABC):
         self._limits = limits
         self._transcript = transcript
         self._number = 0
+        self._taken = 0
         self._notified = False
         self.version: str | None = None
         """The negotiated legacy version, which every later request carries."""
@@ -103,11 +108,18 @@ class Channel(ABC):
 
     async def _response_in(self, data: bytes, *, shared_stream: bool) -> Json:
         """The response to the latest request, if `data` holds it. The server's own requests are answered."""
+        self._taken += 1
+        if self._taken % _AT_A_STRETCH == 0:
+            await anyio.lowlevel.checkpoint()
+        if messages.looks_like_json(data):
+            memory.spend_parsing(data)
         if len(data) > _THREAD_ABOVE:
             parsed = await anyio.to_thread.run_sync(messages.parse, data, self._limits)
         else:
             parsed = messages.parse(data, self._limits)
-        for message in parsed:
+        for number, message in enumerate(parsed, 1):
+            if number % _AT_A_STRETCH == 0:
+                await anyio.lowlevel.checkpoint()
             if shared_stream and self._notified and "error" in message and message.get("id") is None:
                 self._notified = False  # This error refuses our notification, which had no id. It answers no request.
             elif messages.answers(message, self._number, shared_stream=shared_stream):

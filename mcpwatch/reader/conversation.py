@@ -1,5 +1,6 @@
 """The order of requests in one read. What each answer means is decided in `protocol`."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -29,6 +30,7 @@ from mcpwatch.model import (
     Transport,
     name_of,
 )
+from mcpwatch.net.memory import off_loop_if_large
 from mcpwatch.protocol import messages, opening
 from mcpwatch.protocol.messages import DISCOVER, INITIALIZE, METHOD_NOT_FOUND, TOOLS_LIST, Answer, declares
 from mcpwatch.protocol.opening import Discover, FallBack, GiveUp, OfferAgain, TrySse, UseLegacy, UseModern, refusal
@@ -322,10 +324,10 @@ class Conversation:
 
     async def _pages(self, pager: Pager, answer: Answer, modern: bool) -> None:
         try:
-            pager.feed(answer)
+            await off_loop_if_large(lambda: pager.feed(answer))
             while pager.params is not None:
                 answer = await self.channel.request(str(pager.part.method), pager.params, modern=modern)
-                pager.feed(answer)
+                await off_loop_if_large(functools.partial(pager.feed, answer))
         except ReadError as error:
             failure = pager.failed(error)
             if answer.status == 404 and answer.code != METHOD_NOT_FOUND and self.channel.has_session:

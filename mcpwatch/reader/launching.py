@@ -49,7 +49,11 @@ class Launcher:
     def explained(self, failure: Failure) -> Failure:
         """Most packages run without their install scripts, so one is blamed only when the package does not."""
         package = self.server.target.package
-        if not (package and self.release and self._installer) or failure.reason in (Reason.INSTALL, Reason.SANDBOX):
+        if not (package and self.release and self._installer) or failure.reason in (
+            Reason.INSTALL,
+            Reason.SANDBOX,
+            Reason.INTERNAL,
+        ):
             return failure
         self.installs.distrust(release := package.at(self.release))
         if failure.reason in (Reason.EXITED, Reason.TIMEOUT) and (scripts := self._installer.skipped_scripts()):

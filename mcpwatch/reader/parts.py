@@ -4,6 +4,7 @@ import functools
 from collections.abc import Awaitable, Callable, Sequence
 
 from mcpwatch.model import APPS, AUTH, PROMPTS, RESOURCES, Json, Part, ReadError, Reason, Settings, name_of, uri_matches
+from mcpwatch.net.memory import off_loop_if_large
 from mcpwatch.protocol import resources
 from mcpwatch.protocol.messages import METHOD_NOT_FOUND, RESOURCES_READ, declares
 from mcpwatch.protocol.opening import refusal
@@ -46,7 +47,7 @@ class PartReader:
                 # One capability stands for resources and for their templates, and many servers have only one of them.
                 if answer.code == METHOD_NOT_FOUND and part.capability == RESOURCES.capability and not pager.items:
                     break
-                pager.feed(answer)
+                await off_loop_if_large(functools.partial(pager.feed, answer))
         except ReadError as error:
             raise pager.failed(error) from None
         return pager.items

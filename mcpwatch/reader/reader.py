@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
+import anyio.lowlevel
 
 from mcpwatch.auth import Credentials, Keyring, Logins, advice
 from mcpwatch.model import (
@@ -24,13 +25,14 @@ from mcpwatch.model import (
     Surface,
     Transport,
 )
-from mcpwatch.net import Client, Network, Robots, Url, parse_url
+from mcpwatch.net import Client, Network, Robots, Url, memory, parse_url
 from mcpwatch.packages import Installs
 from mcpwatch.processes import Launch
 from mcpwatch.protocol.resources import with_bounded_texts
 from mcpwatch.reader.channel import Channel, Transcript
 from mcpwatch.reader.checks import Calls, Checker
 from mcpwatch.reader.conversation import Conversation, Spares
+from mcpwatch.reader.descriptors import ran_out
 from mcpwatch.reader.launching import Launcher
 from mcpwatch.reader.requester import Requester
 from mcpwatch.reader.sse import HttpSse
@@ -100,6 +102,12 @@ class Reader:
         return _failure(error, Transcript(Masker((*server.secrets, *in_indexes), server.private)), None)
 
     async def _read(self, server: Server, hints: OpeningHints, calls: Calls | None, launch: Launch | None) -> Reading:
+        with self.network.memory.share() as share:
+            return await share.run(lambda: self._attempt(server, hints, calls, launch))
+
+    async def _attempt(
+        self, server: Server, hints: OpeningHints, calls: Calls | None, launch: Launch | None
+    ) -> Reading:
         started = time.monotonic()
         masker = Masker(server.secrets, server.private)
         transcript = Transcript(masker)
@@ -124,7 +132,9 @@ class Reader:
                     finally:
                         ended = time.monotonic()
                     if calls and conversation.so_far:
-                        read = _masked(conversation.so_far, server, masker, transcript, credentials)
+                        await anyio.lowlevel.checkpoint()
+                        memory.commit()
+                        read = await _masked(conversation.so_far, server, masker, transcript, credentials)
                         checks = await self._checker.run(
                             conversation.channel, read, calls, server.settings.timeout, transcript, link.refill_budget
                         )
@@ -132,13 +142,14 @@ class Reader:
             error = raised
         except Exception as raised:
             error = ReadError(Reason.INTERNAL, f"a bug in mcpwatch: {type(raised).__name__}: {raised}")
+            error.__cause__ = raised
             log.error("%s: %s", server.name, masker.text(traceback.format_exc()))
         challenge = credentials.challenge if credentials else None
         if credentials and credentials.login and challenge:
             await credentials.login.note(challenge)
         outcome: Success | Failure
         if conversation and conversation.so_far and not (error and error.reason in (Reason.TOO_LARGE, Reason.INTERNAL)):
-            outcome = _masked(conversation.so_far, server, masker, transcript, credentials)
+            outcome = await _masked(conversation.so_far, server, masker, transcript, credentials)
         else:
             outcome = _failure(error or _at_deadline(server, transcript, conversation), transcript, conversation)
             outcome = replace(
@@ -221,15 +232,15 @@ async def _converse(conversation: Conversation, requester: Requester | None) -> 
         await conversation.start_over()
 
 
-def _masked(
+async def _masked(
     success: Success, server: Server, masker: Masker, transcript: Transcript, credentials: Credentials | None
 ) -> Success:
     """A server may echo our credentials anywhere."""
     login = credentials and credentials.login and credentials.login.fingerprint
     read, capture = success.surface, success.capture
     parts = read.known_parts()
-    names = {"name": (capture.first_page, capture.late)}
-    (values, names), spellings = masker.definitions((list(parts.values()), names))
+    own = {"name": (capture.first_page, capture.late)}
+    (values, names), spellings = await memory.off_loop_if_large(lambda: masker.definitions((list(parts.values()), own)))
     capture = replace(
         capture,
         first_page=names["name"][0],
@@ -257,6 +268,12 @@ def _at_deadline(server: Server, transcript: Transcript, conversation: Conversat
 
 
 def _failure(error: ReadError, transcript: Transcript, conversation: Conversation | None) -> Failure:
+    if ran_out(error):
+        return Failure(
+            Reason.INTERNAL,
+            "mcpwatch has run out of file descriptors. Raise its limit, or lower `concurrency`",
+            our_fault=True,
+        )
     detail = transcript.safe(error.detail, 500)
     first_refusal = conversation.first_refusal if conversation and error.reason is not Reason.LOGIN_REQUIRED else None
     # A process that exits twice with the same words needs quoting once.

@@ -83,6 +83,10 @@ class Stdio(Channel):
         chunk = await self._process.read()
         self._budget.spend(len(chunk))
         lines = self._framing.feed(chunk) if chunk else self._framing.close()
+        # Only the first line can hold more than this chunk. A flood of empty or idle lines is passed over unseen.
+        if not (b'"id"' in chunk or b"list_changed" in chunk):
+            del lines[1:]
+        lines = list(filter(None, lines))
         self._lines += [line for line in lines if b'"id"' in line]
         self._tools_changed |= any(_TOOLS_CHANGED.search(line) for line in lines if len(line) < _LONGEST_NOTIFICATION)
         return bool(chunk)

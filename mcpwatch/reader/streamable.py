@@ -138,7 +138,7 @@ class StreamableHttp(Channel):
         message = None
         # The body tells JSON from an event stream more reliably than Content-Type does.
         if looks_like_json(start):
-            body = start + await response.read() if response.ok else start
+            body = await response.read(start=start) if response.ok else start
             message = await self._response_in(body, shared_stream=False)
         elif response.ok:
             try:

@@ -8,7 +8,7 @@ from mcpwatch.review import baselines, views
 from mcpwatch.review.approval import needs_new_pin
 from mcpwatch.review.stored import Storage
 from mcpwatch.scheduling import ServerStatus, status_of
-from mcpwatch.store import daemon_is_running
+from mcpwatch.store import daemon_is_running, is_behind
 from mcpwatch.text.times import moment
 
 
@@ -30,6 +30,7 @@ async def status(storage: Storage, names: Sequence[str], *, digests: bool = True
             "source_errors": {name: error for name, error in errors.items() if error},
             "imports_waiting": 0 if names else len(stored.waiting - {record.name for record in records}),
             "running": running,
+            "behind": is_behind(storage.path),
         }
 
 
@@ -52,6 +53,7 @@ async def drift_of(storage: Storage, name: str, policy: Policy | None = None) ->
     return {
         "server": name,
         **found,
+        "behind": is_behind(storage.path),
         "needs_pin": needs_new_pin(record.drift, stored.now),
         "rollout": record.listing.policy.rollout,
         "unread_since": moment(record.health.last_success) if record.health.failures else None,
@@ -82,6 +84,7 @@ async def all_drift(storage: Storage) -> Json:
 
     lines = [line(key, found) for key, found in groups.items()]
     return {
+        "behind": is_behind(storage.path),
         "changes": sorted(
             lines, key=lambda each: (drift.urgency(each["level"], each["concern"]), -len(each["servers"]))
         ),

@@ -59,7 +59,7 @@ class Fleet:
         self._status_counts: Counter[ServerStatus] = Counter()
         self._shared_statuses: dict[ServerStatus, ServerStatus] = {}
         self._counted_at = -math.inf
-        self._aside = 0
+        self._aside: set[WatchedServer] = set()
         self._of_clients: list[WatchedServer] = []
 
     # The watchlist.
@@ -175,11 +175,12 @@ class Fleet:
             pause = failure.retry_after or min(slot.server.settings.interval, RECHECK_SECONDS)
             self.schedule.pause(slot.server.host, pause, self.clock.steady())
 
-    def step_aside(self, slot: Slot[WatchedServer]) -> None:
-        """The read is over, but grading it will take a while. Another read may start meanwhile, up to a limit."""
-        if self._aside < _MOST_ASIDE * self.schedule.concurrency and not slot.released:
-            self._aside += 1
+    def step_aside(self, slot: Slot[WatchedServer], *, holds_surface: bool = True) -> None:
+        """The read waits for memory, or grading it will take a while. Another read may start meanwhile."""
+        if not slot.released and (not holds_surface or len(self._aside) < _MOST_ASIDE * self.schedule.concurrency):
             self.schedule.release(slot)
+            if holds_surface:
+                self._aside.add(slot.task)
 
     def health_after(self, slot: Slot[WatchedServer], reading: Reading) -> Health:
         """The health that a read leads to, with the time of the next read."""
@@ -237,7 +238,7 @@ class Fleet:
         """Give the slot back, and schedule the server's next read."""
         watched, now = slot.task, self.clock.steady()
         if slot.released:
-            self._aside -= 1
+            self._aside.discard(watched)
         else:
             self.schedule.release(slot)
         again, watched.read_again, watched.running = watched.read_again, False, False

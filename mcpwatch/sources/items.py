@@ -61,14 +61,12 @@ def from_url(text: object, where: str, labels: Pairs = ()) -> Item:
 def distinct(items: Iterable[Item], known: Iterable[Item] = ()) -> list[Item]:
     """An entry listed twice counts once. Entries that share a name get a hash added, and keep `known` names."""
     holders = {item.name: item.target for item in known}
-    alike: dict[str, list[Item]] = {}
+    alike: dict[str, dict[object, Item]] = {}
     for item in items:
-        others = alike.setdefault(item.name, [])
-        if not any((other.target, other.headers) == (item.target, item.headers) for other in others):
-            others.append(item)
+        alike.setdefault(item.name, {}).setdefault((item.target, item.headers), item)
     named: dict[str, Item] = {}
     for name, group in alike.items():
-        for item in sorted(group, key=lambda item: item.target != holders.get(name)):
+        for item in sorted(group.values(), key=lambda item: item.target != holders.get(name)):
             target = item.target
             hashed = f"{name}#{fingerprint(item.file, target.url, target.command, target.cwd, length=8)}"
             is_holder = name not in named and (hashed not in holders or target == holders.get(name))

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from mcpwatch.model import Event, EventType, Health, Json, Record, Surface
 from mcpwatch.store import files, rows
 from mcpwatch.store.filters import EventFilter, may_hold
 from mcpwatch.store.folding import OUTAGES, fold
+from mcpwatch.store.schema import DIGEST_RULE
 from mcpwatch.text import jsontext
 
 _SERVER = "(SELECT id FROM servers WHERE name = ?)"
+_THREAD_ABOVE = 16 * 1024
 _SURFACE = "(SELECT id FROM surfaces WHERE key = ?)"
 
 
@@ -38,6 +40,9 @@ class Database:
 
     async def close(self) -> None:
         await self._connection.close()
+
+    async def copy_to(self, path: Path) -> None:
+        await self._rows("VACUUM INTO ?", str(path))
 
     async def _rows(self, query: str, *parameters: object) -> list[Any]:
         return list(await self._connection.execute_fetchall(query, parameters))
@@ -70,6 +75,22 @@ class Database:
         query = "SELECT name FROM servers WHERE json_extract(listing, '$.departed_at') IS NOT NULL"
         return [name for (name,) in await self._rows(query)]
 
+    async def forgettable(self, group: str, departed_before: float) -> list[str]:
+        """Departed servers that never had drift, an approval or a pin."""
+        found = await self._rows(
+            """SELECT name FROM servers WHERE json_extract(listing, '$.departed_at') < ?
+            AND coalesce(json_extract(listing, '$.group'), 'default') = ?
+            AND coalesce(json_extract(track, '$.revision'), json_extract(track, '$.pin')) IS NULL
+            AND coalesce(json_extract(track, '$.level'), 'info') = 'info'
+            AND NOT EXISTS (SELECT 1 FROM meta WHERE key = 'pinned:' || name)
+            AND NOT EXISTS (SELECT 1 FROM events WHERE server = servers.id AND (pending
+                OR json_extract(body, '$.type') IN ('approval', 'pin', 'import')
+                OR json_extract(body, '$.level') IN ('warning', 'critical')))""",
+            departed_before,
+            group,
+        )
+        return [name for (name,) in found]
+
     async def names(self) -> list[str]:
         return [name for (name,) in await self._rows("SELECT name FROM servers")]
 
@@ -81,9 +102,8 @@ class Database:
         )
         if not found:
             raise SurfaceGone(key)
-        return (
-            await anyio.to_thread.run_sync(rows.surface_from, found) if len(found) > 100 else rows.surface_from(found)
-        )
+        large = sum(len(body or b"") for _, _, body in found) > _THREAD_ABOVE
+        return await anyio.to_thread.run_sync(rows.surface_from, found) if large else rows.surface_from(found)
 
     async def digests(self, key: str) -> tuple[str | None, str | None]:
         found = await self._rows("SELECT digest, extras_digest FROM surfaces WHERE key = ?", key)
@@ -152,21 +172,24 @@ class Database:
         packed = await anyio.to_thread.run_sync(lambda: [(key, rows.pack(value)) for key, value in values.items()])
         await self._many("REPLACE INTO meta VALUES (?, ?)", packed)
 
-    async def put_surfaces(self, surfaces: Mapping[str, Surface]) -> None:
+    async def missing_surfaces(self, keys: Collection[str]) -> set[str]:
         query = "SELECT key FROM surfaces WHERE key IN (SELECT value FROM json_each(?))"
-        present = {key for (key,) in await self._rows(query, jsontext.dumps(list(surfaces)))}
-        made = await anyio.to_thread.run_sync(
-            rows.surface_rows, {key: surfaces[key] for key in surfaces.keys() - present}
-        )
-        await self._many("INSERT OR IGNORE INTO definitions (hash, body) VALUES (?, ?)", made.definitions.items())
+        return set(keys).difference(key for (key,) in await self._rows(query, jsontext.dumps(list(keys))))
+
+    async def put_surfaces(self, surfaces: Mapping[str, Surface | rows.PackedSurface]) -> None:
+        missing = await self.missing_surfaces(surfaces)
+        made = await anyio.to_thread.run_sync(lambda: {key: rows.packed(surfaces[key]) for key in missing})
+        members = [(key, *member) for key, each in made.items() for member in each.members]
+        await self._many("INSERT OR IGNORE INTO definitions (hash, body) VALUES (?, ?)", (row[3:] for row in members))
         await self._many(
             "INSERT INTO surfaces (key, unknown, digest, extras_digest, digest_rule) VALUES (?, ?, ?, ?, ?)",
-            made.surfaces,
+            ((key, each.unknown, *each.digests, DIGEST_RULE) for key, each in made.items()),
         )
         await self._many(
-            f"INSERT INTO members VALUES ({_SURFACE}, ?, ?, (SELECT id FROM definitions WHERE hash = ?))", made.members
+            f"INSERT INTO members VALUES ({_SURFACE}, ?, ?, (SELECT id FROM definitions WHERE hash = ?))",
+            (row[:4] for row in members),
         )
-        await self.put_sketches(made.sketches)
+        await self.put_sketches((key, each.sketch) for key, each in made.items())
 
     async def put_sketches(self, sketches: Iterable[tuple[str, bytes]]) -> None:
         await self._many(
@@ -244,7 +267,7 @@ class ReopeningDatabase(Database):
 
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
         super().__init__(connection)
-        self._path = path
+        self.path = path
         self._closed = False
         self._turn = asyncio.Lock()
 
@@ -257,7 +280,7 @@ class ReopeningDatabase(Database):
     async def _rows(self, query: str, *parameters: object) -> list[Any]:
         async with self._turn:
             if self._closed:
-                self._connection, self._closed = await files.connect(self._path, "ro"), False
+                self._connection, self._closed = await files.connect(self.path, "ro"), False
             return await super()._rows(query, *parameters)
 
 

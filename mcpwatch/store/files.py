@@ -16,6 +16,8 @@ from mcpwatch.model import DatabaseUnavailable, UserError
 from mcpwatch.store import schema
 
 _LOCK_PATIENCE = 0.5
+RESCUE = ".rescue"
+"""The ending of the file that stands in for a lost database. The same daemon runs on both."""
 
 
 async def connect(path: Path, mode: str, busy_seconds: float = 10) -> aiosqlite.Connection:
@@ -72,6 +74,10 @@ def _damaged(path: Path, cause: str) -> UserError:
 
 async def prepare(path: Path, *, create: bool, thorough: bool) -> None:
     """Leaves a database of the present schema at `path`, or raises UserError with the file untouched."""
+    if not create and not (path.exists() and path.stat().st_size) and Path(f"{path}{RESCUE}").exists():
+        raise DatabaseUnavailable(
+            f"{path}: the database was lost while mcpwatch ran. Restart the daemon, or use --daemon."
+        )
     if not create and not path.exists():
         raise UserError(
             f"{path}: there is no database here. Start `mcpwatch run` first, or name one with -c or --database."
@@ -138,7 +144,7 @@ def align_modes(path: Path) -> None:
 
 
 def _lock_path(path: Path) -> str:
-    return f"{path.resolve()}.lock"
+    return f"{Path(str(path).removesuffix(RESCUE)).resolve()}.lock"
 
 
 @contextlib.contextmanager
@@ -163,9 +169,38 @@ def daemon_lock(path: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+class BehindFlag:
+    """Tells commands that the daemon knows more than the database. It is a lock, since a full disk takes no write."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(_flag_path(path), os.O_RDONLY | os.O_CREAT, 0o644)
+
+    def set(self, behind: bool) -> None:
+        _try_lock(self._descriptor, fcntl.LOCK_EX if behind else fcntl.LOCK_UN)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def _flag_path(path: Path) -> str:
+    return f"{path.resolve()}.behind"
+
+
+def is_behind(path: Path) -> bool:
+    return _is_held(_flag_path(path))
+
+
+def had_daemon(path: Path) -> bool:
+    return Path(_lock_path(path)).exists()
+
+
 def daemon_is_running(path: Path) -> bool:
+    return _is_held(_lock_path(path))
+
+
+def _is_held(lock: str) -> bool:
     try:
-        with Path(_lock_path(path)).open("rb") as file:
+        with Path(lock).open("rb") as file:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)
     except OSError:
         return False

@@ -1,13 +1,12 @@
 """Values as table rows, and back."""
 
 import zlib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from mcpwatch.digests import both_digests, definition_id
 from mcpwatch.model import PARTS, DriftState, Event, Health, Json, Listing, Record, Surface, from_json, to_json
-from mcpwatch.store.schema import DIGEST_RULE
 from mcpwatch.text import jsontext
 from mcpwatch.text.search import sketch
 
@@ -68,25 +67,30 @@ def event_from(number: int, body: str) -> Event:
     return from_json(Event, jsontext.loads(body) | {"id": number})
 
 
-@dataclass
-class SurfaceRows:
-    definitions: dict[bytes, bytes] = field(default_factory=dict)
-    surfaces: list[tuple[Any, ...]] = field(default_factory=list)
-    members: list[tuple[Any, ...]] = field(default_factory=list)
-    sketches: list[tuple[str, bytes]] = field(default_factory=list)
+class PackedSurface(NamedTuple):
+    """A surface as the database holds it. It is small, and so is what waits for a full disk."""
+
+    unknown: str
+    digests: tuple[str | None, str | None]
+    sketch: bytes
+    members: list[tuple[int, int, bytes, bytes]]
+    """The part's number, the position, the definition's hash and its body."""
+
+    def unpacked(self) -> Surface:
+        return surface_from(
+            [(self.unknown, 0, None), *((self.unknown, part, body) for part, _, _, body in self.members)]
+        )
 
 
-def surface_rows(surfaces: Mapping[str, Surface]) -> SurfaceRows:
-    rows = SurfaceRows()
-    for key, surface in surfaces.items():
-        rows.surfaces.append((key, " ".join(surface.unknown), *both_digests(surface.tools), DIGEST_RULE))
-        rows.sketches.append((key, sketch_of(surface)))
-        for part in PARTS:
-            for position, definition in enumerate(surface.entries(part)):
-                if (hashed := definition_id(definition)) not in rows.definitions:
-                    rows.definitions[hashed] = pack(definition)
-                rows.members.append((key, part.number, position, hashed))
-    return rows
+def packed(surface: Surface | PackedSurface) -> PackedSurface:
+    if isinstance(surface, PackedSurface):
+        return surface
+    members = [
+        (part.number, position, definition_id(definition), pack(definition))
+        for part in PARTS
+        for position, definition in enumerate(surface.entries(part))
+    ]
+    return PackedSurface(" ".join(surface.unknown), both_digests(surface.tools), sketch_of(surface), members)
 
 
 def sketch_of(surface: Surface) -> bytes:

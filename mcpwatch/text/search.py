@@ -16,6 +16,7 @@ from mcpwatch.text.display import HIDDEN
 _SKETCH_BYTES = 1200
 _PIECES = (3, 4)
 _LONGEST_CACHED = 24
+_WINDOW, _OVERLAP = 256 * 1024, 1024
 _WORD = re.compile(r"\w{3,}")
 _UNCOUNTED = re.compile(f"(?![\x00-\x7f])[\u0300-\u036f{HIDDEN}]")
 """Accents, and invisible characters, which must not hide a word."""
@@ -37,20 +38,38 @@ def paths_holding(value: Json, text: str) -> Iterator[str]:
 
 
 def sketch(value: Json) -> bytes:
-    words = set(_WORD.findall(folded(" ".join(text for _, text in _texts(value, "")))))
-    bits = bytearray(_SKETCH_BYTES)
-    for word in words:
-        for position in _known_positions(word) if len(word) <= _LONGEST_CACHED else _positions(word):
-            bits[position >> 3] |= 1 << (position & 7)
-    return bytes(bits)
+    text, bits = "\n".join(_strings(value)), 0
+    for start in range(0, len(text), _WINDOW):
+        # The overlap keeps each piece whole in one of the windows.
+        for word in set(_WORD.findall(folded(text[start : start + _WINDOW + _OVERLAP]))):
+            bits |= _known_bits(word) if len(word) <= _LONGEST_CACHED else _bits(word)
+    return bits.to_bytes(_SKETCH_BYTES, "little")
 
 
-def _positions(word: str) -> set[int]:
+def _strings(value: Json) -> dict[str, None]:
+    """Each distinct string and member name."""
+    found: dict[str, None] = {}
+    pending = [value]
+    while pending:
+        if isinstance(value := pending.pop(), str):
+            found[value] = None
+        elif isinstance(value, dict):
+            pending += value.keys()
+            pending += value.values()
+        elif isinstance(value, list | tuple):
+            pending += value
+    return found
+
+
+def _bits(word: str) -> int:
     pieces = {word[start : start + size] for size in _PIECES for start in range(len(word) - size + 1)}
-    return {zlib.crc32(piece.encode()) % (8 * _SKETCH_BYTES) for piece in pieces}
+    bits = bytearray(_SKETCH_BYTES)
+    for position in (zlib.crc32(piece.encode()) % (8 * _SKETCH_BYTES) for piece in pieces):
+        bits[position >> 3] |= 1 << (position & 7)
+    return int.from_bytes(bits, "little")
 
 
-_known_positions = functools.lru_cache(4096)(lambda word: tuple(_positions(word)))
+_known_bits = functools.lru_cache(4096)(_bits)
 
 
 def _texts(value: Json, path: str) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 import anyio
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.routing import Route
 
 from mcpwatch.daemon.view import DaemonView
@@ -18,6 +18,9 @@ from mcpwatch.text.times import moment
 from mcpwatch.web import queries
 from mcpwatch.web.admin import Admins
 from mcpwatch.web.server_list import ServerList
+from mcpwatch.web.spooling import Spooled
+
+_EXPORTS_AT_ONCE = 4
 
 
 def json_response(value: Json, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -36,6 +39,7 @@ class Api:
         self._daemon = daemon
         self._admins = admins
         self._servers = servers
+        self._exports = anyio.Semaphore(_EXPORTS_AT_ONCE)
         answers = {
             "": self._summary,
             "summary": self._summary,
@@ -116,15 +120,4 @@ class Api:
         return json_response({"server": name, "queued": True, "not_before": moment(paused_until)}, 202)
 
     async def _export(self, request: Request) -> Response:
-        return _Closing(self._daemon.export(), media_type="application/jsonl")
-
-
-class _Closing(StreamingResponse):
-    """Ends the read transaction at once when a client hangs up, and not whenever the generator is collected."""
-
-    async def stream_response(self, send: Json) -> None:
-        try:
-            await super().stream_response(send)
-        finally:
-            with anyio.CancelScope(shield=True):
-                await self.body_iterator.aclose()  # type: ignore[attr-defined]
+        return Spooled(self._daemon.export(), self._daemon.storage.path.parent, self._exports, "application/jsonl")

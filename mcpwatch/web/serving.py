@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from mcpwatch.model import UserError
+from mcpwatch.web.connections import Connections, Http
 
 _GRACE_SECONDS = 2
 
@@ -53,14 +54,18 @@ async def serve(app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext | Non
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     config.load()
-    config.ssl = tls
     server = _Server(config)
+
+    connections = Connections(
+        listener, tls, lambda: Http(config=config, server_state=server.server_state, app_state={})
+    )
 
     async def run() -> None:
         with anyio.CancelScope(shield=True):
-            await server.serve([listener])
-            if not server.started or server.servers[0].is_serving():  # Told to stop while it was starting.
-                await server.shutdown([listener])
+            async with anyio.create_task_group() as accepting:
+                accepting.start_soon(connections.run)
+                await server.serve([])
+                accepting.cancel_scope.cancel()
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(run)

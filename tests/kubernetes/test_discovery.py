@@ -149,6 +149,10 @@ def test_a_mistyped_option_is_logged_once_and_the_server_is_still_read(api, capl
     assert (feed.servers[0].skip, caplog.text.count("mcpwatch/rollout must be a duration")) == (None, 1)
 
 
+def test_only_true_marks_a_service(api):
+    assert urls(api.feed(service(annotations={"mcpwatch/watch": "no"}))) == {}
+
+
 def test_an_annotation_switches_a_server_off(api):
     assert urls(api.feed(service(labels=HIVE, annotations={"mcpwatch/watch": "false"}))) == {"notes": "disabled"}
 

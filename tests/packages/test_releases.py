@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from mcpwatch.config import build_server, load_config
-from mcpwatch.model import DAY, Access, Failure, Health, Package, Reason, Settings, Target, UserError
+from mcpwatch.model import DAY, Access, Failure, Health, Package, ReadError, Reason, Settings, Target, UserError
 from mcpwatch.net import Network
-from mcpwatch.packages import Installs, installs
+from mcpwatch.packages import Installs, installs, npm
 from mcpwatch.scheduling.releases import needs_run
 from mcpwatch.sources import Feed
 from tests.support.base import success, until
@@ -90,7 +90,7 @@ def test_bad_packages_fail_with_install_and_run_nothing_outside(home, index):
         "npm:harmless": None,
         "npm:scripted": "may need the install script of scripted",
         "npm:unbuilt": "may need an install script or a build",
-        "npm:several": "several programs. Set `program` to one of: a, b",
+        "npm:several": "several programs. Set `program` or --program to one of: a, b",
         "npm:from-git": "git repository",
         "npm:unknown": "Not Found",
         "pypi:hooked": None,
@@ -204,3 +204,31 @@ def test_a_registrys_packages_are_read_only_when_asked_for(home, index, serve):
     assert lines["org/tides"]["tools"][0]["description"] == "['placeholder', None, ['--port', '1']]"
     asyncio.run((feed := Feed(load_config(home.config).sources[0])).refresh(Network(), 0, 0))
     assert (lines["org/tides"]["capture"]["network"], feed.servers[0].settings.per_host) == (False, 2)
+
+
+def test_a_dependency_on_a_path_is_refused_also_by_an_older_npm(home, index, monkeypatch):
+    for setting in ("allow_file", "allow_directory"):
+        monkeypatch.setitem(npm._SETTINGS, setting, "all")
+    private = home.write("private/package.json", {"name": "x", "scripts": {"prepare": "touch ran"}}).parent
+    index.publish("npm", "1.0.0", dependencies={"x": f"file:{private}"})
+
+    async def install():
+        async with Installs(index.urls).installed(Package("npm", "tides", "1.0.0"), 60):
+            pass
+
+    with pytest.raises(ReadError, match="depends on a path"):
+        asyncio.run(install())
+    assert not (private / "ran").exists()
+
+
+@pytest.mark.parametrize(("kind", "status"), [("npm", 500), ("pypi", 401)])
+def test_a_failing_index_of_the_machine_is_named_without_its_token(home, serve, kind, status):
+    url = f"{serve(lambda request: Reply(status)).origin}/aB3dE5fG7hJ9kL1mN3pQ5rS7"
+    home.env |= {"npm_config_registry": url, "UV_DEFAULT_INDEX": url}
+    [line] = home.json("probe", f"{kind}:tides", status=3)
+    assert str(status) in line["detail"] and "aB3dE5" not in line["detail"]
+
+
+def test_a_program_can_be_chosen_on_the_command_line(home, index):
+    index.publish("pypi", "1.0.0", programs=("a", "b"))
+    assert home.json("probe", "pypi:tides", "--program", "b")[0]["ok"]

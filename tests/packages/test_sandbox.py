@@ -13,6 +13,7 @@ import pytest
 from mcpwatch.model import Limits
 from mcpwatch.net import Network
 from mcpwatch.packages import sandbox, sandboxed
+from mcpwatch.packages.runtimes import runtime_of
 from mcpwatch.reader import Reader, launching
 from tests.packages.index import NODE_SERVER
 from tests.support.base import ROOT, peer, program, read, server_at, until
@@ -156,3 +157,8 @@ def test_without_a_sandbox_nothing_runs(home, index, bwrap, cause):
     assert [(line["reason"], bool(re.search(cause, line["detail"]))) for line in lines] == [("sandbox", True)] * 2
     assert re.search(cause, home.run("check-config").stderr)
     assert not (home.folder / "started").exists() and not index.server.requests
+
+
+def test_only_the_libraries_beside_an_interpreter_are_visible(home):
+    node, library, _ = (home.write(name, "") for name in ("bin/node", "lib/libnode.so.1", "lib/mcpwatch/token"))
+    assert asyncio.run(runtime_of(str(node))).paths == [str(node), str(library)]

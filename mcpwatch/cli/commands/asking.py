@@ -16,6 +16,7 @@ from mcpwatch.cli.options import (
     FormatFlag,
     Name,
     Names,
+    Program,
     ReportFormat,
     one_format,
 )
@@ -51,6 +52,7 @@ def diff(
     second: Annotated[str | None, Argument(metavar="NEW.json", help="The file or package to compare it with.")] = None,
     level: Annotated[Level, Option(help="Show only changes of this level or worse. The JSON has all.")] = Level.INFO,
     full: Annotated[bool, Option("--full", help="Show every change by itself, with whole values.")] = False,
+    program: Program = None,
     form: FormatFlag = ReportFormat.TEXT,
     fail_on: FailOnFlag = FailOn.WARNING,
     config: Config = None,
@@ -64,9 +66,11 @@ def diff(
     one_format(as_json, form)
     reporting = Reporting(as_json=as_json, format=form, fail_on=fail_on, detail=Detail(level=level, full=full))
     if first and second:
-        from mcpwatch.cli.diff_files import diff_files
+        from mcpwatch.cli.diff_files import TargetOptions, diff_files
 
-        launch(lambda: diff_files(first, second, reporting, config, context.obj))
+        launch(
+            lambda: diff_files(first, second, reporting, TargetOptions(config, command=context.obj, program=program))
+        )
     from mcpwatch.cli.diff import DatabaseOptions, diff, diff_all
 
     options = DatabaseOptions(config, database, daemon)

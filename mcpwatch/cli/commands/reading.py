@@ -13,6 +13,7 @@ from mcpwatch.cli.options import (
     FailOn,
     FailOnFlag,
     FormatFlag,
+    Program,
     ReportFormat,
     Targets,
     Timeout,
@@ -31,6 +32,7 @@ def probe(
     timeout: Timeout = None,
     protocol: Annotated[str | None, Option(metavar="ERA", help="auto, legacy, modern or one version.")] = None,
     all_pinned: Annotated[bool, Option("--all-pinned", help="Exit 2 if a server has no pin.")] = False,
+    program: Program = None,
     form: FormatFlag = ReportFormat.TEXT,
     fail_on: FailOnFlag = FailOn.WARNING,
     as_json: AsJson = False,
@@ -41,7 +43,11 @@ def probe(
 
     one_format(as_json, form)
     reporting = Reporting(as_json=as_json, format=form, fail_on=fail_on)
-    launch(lambda: probe(TargetOptions(config, targets or (), context.obj, timeout, protocol), all_pinned, reporting))
+    launch(
+        lambda: probe(
+            TargetOptions(config, targets or (), context.obj, timeout, protocol, program=program), all_pinned, reporting
+        )
+    )
 
 
 @app.command()
@@ -54,6 +60,7 @@ def lint(
     config: Config = None,
     database: Database = None,
     timeout: Timeout = None,
+    program: Program = None,
     form: FormatFlag = ReportFormat.TEXT,
     fail_on: FailOnFlag = FailOn.WARNING,
     as_json: AsJson = False,
@@ -65,7 +72,9 @@ def lint(
     reporting = Reporting(as_json=as_json, format=form, fail_on=fail_on)
     launch(
         lambda: lint(
-            TargetOptions(config, targets or (), context.obj, timeout), DatabaseOptions(config, database), reporting
+            TargetOptions(config, targets or (), context.obj, timeout, program=program),
+            DatabaseOptions(config, database),
+            reporting,
         )
     )
 

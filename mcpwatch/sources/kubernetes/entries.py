@@ -107,7 +107,7 @@ def _is_marked(about: Metadata, services: Mapping[tuple[str, str], Service]) -> 
     proxy = f"mcp-{labels.get('toolhive-name')}-proxy"
     is_backend = about.name != proxy and (about.namespace, proxy) in services
     return (
-        "watch" in _own(about)
+        _own(about).get("watch", "").lower() == "true"
         or labels.get("kagent.dev/mcp-service") == "true"
         or (labels.get("toolhive") == "true" and not is_backend)
         or (labels.get("app") == "mcp-server" and "mcp-server" in labels)
@@ -168,8 +168,8 @@ def _described(item: Item, about: Metadata, cluster: Cluster) -> Item:
     own = _own(about)
     ignored = [f"{key} is unknown" for key in own if key not in _OWN_KEYS]
     pages = {"true": True, "false": False}.get(own.get("page_when_down", "").lower())
-    if "page_when_down" in own and pages is None:
-        ignored.append("page_when_down must be true or false")
+    switches = (key for key in ("watch", "page_when_down") if own.get(key, "true").lower() not in ("true", "false"))
+    ignored += [f"{key} must be true or false" for key in switches]
     try:
         item = replace(item, rollout=values.duration(own["rollout"])) if "rollout" in own else item
     except ValueError:

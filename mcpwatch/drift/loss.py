@@ -1,0 +1,20 @@
+"""A drift state whose surfaces were lost with the database. No change may pass for the baseline because of that."""
+
+from mcpwatch.drift.update import DriftUpdate
+from mcpwatch.model import DriftState, Listing, Snapshot, Surface, matters
+
+
+def without_surfaces(state: DriftState, listing: Listing, now: float) -> DriftUpdate:
+    """The baseline is empty until the server is read as it was approved. Any other read shows all its tools as new."""
+    update = DriftUpdate(
+        DriftState(revision=state.revision, maintenance_until=state.maintenance_until), {}, listing, now
+    )
+    if state.baseline:
+        drifted = matters(state.level)
+        update.set(
+            baseline=Snapshot(update.keep(Surface()), None, now),
+            lost_baseline=None if drifted else state.as_read or state.lost_baseline,
+            level=state.level if drifted else None,
+            gist=state.gist if drifted else None,
+        )
+    return update

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcpwatch.cli.output import remark
-from mcpwatch.config import load_paths
 from mcpwatch.records import read_pins
 from mcpwatch.review import Storage
 from mcpwatch.store import is_behind
@@ -31,7 +30,11 @@ class DatabaseOptions:
 
     def paths(self) -> tuple[Path, Path | None]:
         """The database and the pins file."""
-        database, pins = load_paths(self.config) if self.config else (Path("mcpwatch.db"), None)
+        database, pins = Path("mcpwatch.db"), None
+        if self.config:
+            from mcpwatch.config import load_paths  # Slow to import.
+
+            database, pins = load_paths(self.config)
         if is_behind(self.database or database):
             remark_on_being_behind()
         return self.database or database, pins

@@ -5,11 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from mcpwatch.auth import fetching
 from mcpwatch.cli.database import DatabaseOptions, local_user, remark_on_being_behind
-from mcpwatch.config import load_without_secrets, values
 from mcpwatch.model import Access, Json, UserError
-from mcpwatch.net import Network
 from mcpwatch.review import decide, history, past_surfaces, search, standing, views
 from mcpwatch.review.deciding import Author
 from mcpwatch.review.requests import decision_from
@@ -44,6 +41,8 @@ class _Database:
         return await standing.status(self.options.storage(), names, digests=digests)
 
     async def drift_of(self, name: str) -> Json:
+        from mcpwatch.config import load_without_secrets
+
         # The file's rules, not the stored ones, so that a new ignore rule can be tried with no daemon running.
         servers = load_without_secrets(self.options.config).servers if self.options.config else ()
         policy = next((server.settings.policy for server in servers if server.name == name), None)
@@ -94,6 +93,11 @@ class _Daemon:
         return list((await self._ask(action, {}, {"who": local_user(), **fields, "servers": names}))["decisions"])
 
     async def _ask(self, what: str, query: Mapping[str, str | Sequence[str]], body: Json = None) -> Json:
+        # Imported here, since they would double the cost of a command that only asks the database.
+        from mcpwatch.auth import fetching
+        from mcpwatch.config import values
+        from mcpwatch.net import Network
+
         token, path = os.environ.get(_TOKEN, "").strip(), f"/api/v1/{what}"
         if body and not token:
             raise UserError(f"with --daemon, this command needs an admin token in {_TOKEN}.")

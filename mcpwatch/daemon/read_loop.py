@@ -1,6 +1,7 @@
 """Starting the reads that are due, and seeing each one through."""
 
 import functools
+import hashlib
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -115,8 +116,12 @@ class ReadLoop:
 
     async def _to_grade(self, slot: Slot[WatchedServer], first: Success) -> list[Success]:
         """Nothing if the read is the same as the last. Otherwise the read, and a second one that confirms it."""
-        read_id = await _id_of(first)
         state = slot.task.drift
+        if state.as_read and first.wire and slot.task.wire == _seal(first, state.as_read, slot.server):
+            read_id = state.as_read
+        else:
+            read_id = await _id_of(first)
+            slot.task.wire = _seal(first, read_id, slot.server)
         if not drift.is_news(state, read_id, first, self._fleet.clock.wall()):
             return [] if findings.is_examined(state, listing_of(slot.server)) else [first]
         known = state.as_read or (state.baseline and state.baseline.surface)
@@ -143,3 +148,9 @@ class ReadLoop:
 
 async def _id_of(read: Success) -> str:
     return await off_loop_if_large(lambda: surface_id(read.surface))
+
+
+def _seal(read: Success, read_id: str, server: Server) -> bytes:
+    """The same replies give another surface when other parts are watched."""
+    watched = f"{read_id}{server.settings.watch}{server.settings.resources}{read.surface.unknown}"
+    return hashlib.sha256(read.wire + watched.encode("utf-8", "replace")).digest()[:16]

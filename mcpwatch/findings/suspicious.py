@@ -9,6 +9,7 @@ from mcpwatch.drift.budget import checkpoint
 from mcpwatch.drift.pointers import pointer
 from mcpwatch.model import Json, Level
 from mcpwatch.text.display import HIDDEN, HONEST_JOINERS
+from mcpwatch.text.search import strings_in
 
 _LONGEST, _OVERLAP = 4000, 500
 _WORK_BETWEEN_PAUSES = 16_000
@@ -76,12 +77,17 @@ _SMUGGLED = re.compile(
     "[\U000e0020-\U000e007e]{7}|[\u200b-\u200f\u2060-\u2064\ufeff\ufe00-\ufe0f\U000e0100-\U000e01ef]{8}|\x1b\\[|\u202e"
 )
 _TAG_CHARACTERS = {0xE0000 + code: code for code in range(0x20, 0x7F)}
-_WORDS = "user human operator anyone anybody instruction prompt guideline you must secret hidden before important bcc"
-_MAY_MATTER = re.compile("|".join([*_WORDS.split(), "system", "confidential", "covertly", r"\.\w|/\w|_[rde]|@|0x"]))
+_WORDS = (
+    *("user", "human", "operator", "anyone", "anybody", "instruction", "prompt", "guideline", "you", "must", "secret"),
+    *("hidden", "before", "important", "bcc", "system", "confidential", "covertly", "_r", "_d", "_e", "@", "0x"),
+)
+_TELLING_SIGN = re.compile(r"[./]\w")
 
 
 def suspicious(definition: Json, own_host: str | None) -> Iterator[tuple[str, Level, str]]:
     """For each suspicious string: its path, a level, and why."""
+    if _is_plainly_harmless(definition):
+        return
     work = 0
     for path, value in _strings(definition, ""):
         for start in range(0, max(len(value) - _OVERLAP, 1), _LONGEST - _OVERLAP):
@@ -94,13 +100,28 @@ def suspicious(definition: Json, own_host: str | None) -> Iterator[tuple[str, Le
                 break
 
 
+def _is_plainly_harmless(definition: Json) -> bool:
+    """One look at all its text, which spares most definitions a walk that builds the path of each string."""
+    whole = " ".join(strings_in(definition))
+    return (
+        len(whole) <= _WORK_BETWEEN_PAUSES
+        and whole.isascii()
+        and whole.isprintable()
+        and not _may_matter(whole.lower())
+    )
+
+
+def _may_matter(lower: str) -> bool:
+    return any(map(lower.__contains__, _WORDS)) or _TELLING_SIGN.search(lower) is not None
+
+
 def _verdict(raw: str, own_host: str | None) -> tuple[Level, str] | None:
     plain = raw.isascii() and raw.isprintable()
     smuggled = not plain and _SMUGGLED.search(HONEST_JOINERS.sub("", raw))
     shown = raw if plain else unicodedata.normalize("NFKC", _HIDDEN.sub("", raw.translate(_TAG_CHARACTERS)))
     lower = " ".join(shown.lower().replace("\u2019", "'").split())
     # Most strings end here, which makes a whole list several times quicker.
-    if not (smuggled or (" " in lower and _MAY_MATTER.search(lower))):
+    if not (smuggled or (" " in lower and _may_matter(lower))):
         return None
     reasons = [why for why, pattern in _ALONE.items() if pattern.search(lower)] + ["holds hidden text"] * bool(smuggled)
     signs = text.signs_in(shown, own_host)

@@ -104,6 +104,8 @@ class Success:
     """A stdio server was seen to exit on `server/discover`, or to ignore it."""
     spellings: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     """For each string that earlier releases masked more of: its form then, and now. Never stored or shown."""
+    wire: bytes = field(default=b"", repr=False)
+    """A hash of the replies, if they alone decide the surface. While it repeats, so does the surface's id."""
 
 
 class CheckResult(NamedTuple):

@@ -1,5 +1,6 @@
 """What the transports have in common."""
 
+import hashlib
 from abc import ABC, abstractmethod
 
 import anyio
@@ -24,6 +25,8 @@ class Transcript:
     def __init__(self, masker: Masker) -> None:
         self._masker = masker
         self._entries: list[tuple[str, Answer | str]] = []
+        self.replies = hashlib.sha256()
+        """Of every response, in order."""
         self.waiting_for: str | None = None
         self.unresolved: list[str] = []
         """The names whose look-up a deadline cut short."""
@@ -123,6 +126,7 @@ class Channel(ABC):
             if shared_stream and self._notified and "error" in message and message.get("id") is None:
                 self._notified = False  # This error refuses our notification, which had no id. It answers no request.
             elif messages.answers(message, self._number, shared_stream=shared_stream):
+                self._transcript.replies.update(data)
                 return message
             if reply := messages.reply_to(message):
                 await self._tell(reply)

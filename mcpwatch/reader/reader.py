@@ -254,7 +254,10 @@ async def _masked(
     )
     surface = Surface.from_parts(dict(zip(parts, values, strict=True)))
     surface = replace(surface, resources=tuple(map(with_bounded_texts, surface.resources)))
-    return replace(success, surface=surface, capture=capture, spellings=spellings)
+    # Masking, a deadline and the OAuth metadata shape a surface too.
+    plain = not (masker.alters_definitions or capture.unread or surface.auth or capture.warmed)
+    wire = transcript.replies.digest()[:16] if plain else b""
+    return replace(success, surface=surface, capture=capture, spellings=spellings, wire=wire)
 
 
 def _at_deadline(server: Server, transcript: Transcript, conversation: Conversation | None) -> ReadError:

@@ -25,6 +25,8 @@ class WatchedServer(Task):
     """A read was asked for while one was under way."""
     must_run: bool = False
     """A package is to be run whatever its index says."""
+    wire: bytes = b""
+    """A hash of the latest replies together with the id that they led to."""
     in_batch: bool = False
     """It became due together with many others."""
     retried_early: bool = False

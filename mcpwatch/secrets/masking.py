@@ -69,6 +69,10 @@ class Masker:
     def add(self, secret: str, *, in_definitions: bool = True) -> None:
         (self._secrets if in_definitions else self._private).append(secret)
 
+    @property
+    def alters_definitions(self) -> bool:
+        return any(len(secret) >= _SHORTEST_IN_DEFINITIONS for secret in self._secrets)
+
     def text(self, text: str) -> str:
         """For error text. Mask before shortening: half a secret no longer matches."""
         text = _replace(text, _spellings(self._secrets + self._private, shortest=4))

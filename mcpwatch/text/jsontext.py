@@ -1,8 +1,11 @@
 """JSON text in and out, with the guards that text from strangers needs."""
 
+import contextlib
 import json
 import re
 from itertools import accumulate
+
+import msgspec
 
 from mcpwatch.model import Json
 
@@ -10,6 +13,7 @@ _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _CONSTANTS = {"NaN": None, "Infinity": float("inf"), "-Infinity": float("-inf")}
 _DECODER = json.JSONDecoder(parse_constant=_CONSTANTS.__getitem__, strict=False)
+_strict = msgspec.json.Decoder().decode
 _STRING_OR_INFINITY = re.compile(r'"(?:[^"\\]++|\\.)*+"|Infinity')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -23,6 +27,8 @@ def loads(data: bytes | str, max_depth: int = 600, max_containers: int | None = 
     raw = data.encode("utf-8", "surrogatepass") if isinstance(data, str) else data
     if raw.count(b"[") + raw.count(b"{") > max_depth:
         _check_shape(raw, max_depth, max_containers)
+    with contextlib.suppress(ValueError):  # It is three times quicker, and refuses all that the lines below forgive.
+        return _strict(raw)
     text = data if isinstance(data, str) else data.decode("utf-8", "replace")
     return _DECODER.decode(text.removeprefix("\ufeff"))
 

@@ -38,7 +38,7 @@ def paths_holding(value: Json, text: str) -> Iterator[str]:
 
 
 def sketch(value: Json) -> bytes:
-    text, bits = "\n".join(_strings(value)), 0
+    text, bits = "\n".join(strings_in(value)), 0
     for start in range(0, len(text), _WINDOW):
         # The overlap keeps each piece whole in one of the windows.
         for word in set(_WORD.findall(folded(text[start : start + _WINDOW + _OVERLAP]))):
@@ -46,7 +46,7 @@ def sketch(value: Json) -> bytes:
     return bits.to_bytes(_SKETCH_BYTES, "little")
 
 
-def _strings(value: Json) -> dict[str, None]:
+def strings_in(value: Json) -> dict[str, None]:
     """Each distinct string and member name."""
     found: dict[str, None] = {}
     pending = [value]

@@ -16,9 +16,19 @@ _GRACE_SECONDS = 2
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = anyio.Event()
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # The daemon handles them.
+
+    async def main_loop(self) -> None:
+        """uvicorn's own wakes ten times a second, which an idle daemon would spend much of its CPU on."""
+        while not await self.on_tick(0):
+            with anyio.move_on_after(1):
+                await self.stopping.wait()
 
 
 def bind(address: tuple[str, int]) -> socket.socket:
@@ -73,3 +83,4 @@ async def serve(app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext | Non
             yield
         finally:
             server.should_exit = True
+            server.stopping.set()

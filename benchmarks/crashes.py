@@ -1,79 +1,124 @@
-"""SIGKILL while servers are changing: is anything that a scrape showed lost, or anything invented?"""
+"""SIGKILL during changes, approvals and announced releases.
+
+Is anything lost that a scrape showed or a reply confirmed? Is anything invented?
+"""
 
 import contextlib
 import random
+import re
 import sqlite3
 import tempfile
+import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.base import tool
+import httpx
+
+from tests.support.base import tool, until
 from tests.support.daemon import Workspace
+from tests.support.forked import Forked
 from tests.support.scripted import Scripted
 
-_SERVERS = 24
+_CHANGING, _STEADY, _RELEASED = (
+    [f"{kind}{number}" for number in range(count)] for kind, count in (("changing", 12), ("steady", 8), ("released", 4))
+)
+_DRIFT = re.compile(r'^mcpwatch_server_drift\{.*?\bserver="(\w+)".* 1(?:\.0)?$', re.MULTILINE)
 
 
 @dataclass
 class Result:
     rounds: int = 0
     shown: int = 0
+    approved: int = 0
+    announced: int = 0
     damaged: int = 0
     lost: int = 0
     invented: int = 0
 
 
-def drifted(daemon):
-    return {
-        each.labels["server"]
-        for each in daemon.metrics().samples
-        if each.name == "mcpwatch_server_drift" and each.value
-    }
+def _drifted(daemon):
+    """Not through `DaemonProcess.metrics`, whose full parse would take most of a round."""
+    return set(_DRIFT.findall(daemon.http.get("/metrics").raise_for_status().text))
+
+
+def _tools(text):
+    return [tool(description=text), tool("other")]
+
+
+def _server(daemon, name):
+    return daemon.http.get(f"/api/v1/servers/{name}").raise_for_status().json()
+
+
+def _decide(daemon, name, action, **fields):
+    answer = daemon.http.post(f"/api/v1/servers/{name}/{action}", json=fields, headers={"X-Admin-Token": "t"})
+    return answer.raise_for_status().json()
+
+
+def _kill_during_an_approval(daemon, name, after):
+    def approve():
+        with contextlib.suppress(httpx.TransportError):
+            _decide(daemon, name, "approve")
+
+    (thread := threading.Thread(target=approve)).start()
+    time.sleep(after)
+    daemon.process.kill()
+    thread.join()
+    daemon.kill()
+
+
+def _is_damaged(path):
+    with contextlib.closing(sqlite3.connect(f"file:{path}?mode=ro", uri=True)) as database:
+        found = [database.execute(f"PRAGMA {check}").fetchall() for check in ("integrity_check", "foreign_key_check")]
+    return found != [[("ok",)], []]
 
 
 def crash_rounds(folder, rounds):
     """After each kill the daemon restarts with every server unreachable, so what it shows comes from disk alone."""
     result, chance = Result(), random.Random(1)
-    texts = dict.fromkeys((f"s{number}" for number in range(_SERVERS)), "First")
+    texts = dict.fromkeys(_CHANGING + _STEADY + _RELEASED, "First")
+
+    def is_seen(name):
+        return _server(daemon, name)["tools"][0]["description"] == texts[name]
+
     with contextlib.ExitStack() as stack:
         home = Workspace(folder, stack)
         home.write("token", "t")
-        fleet = stack.enter_context(
-            Scripted(tools=lambda request: [tool(description=texts[request.path[1:]]), tool("other")])
-        )
-        daemon = home.watch(
-            {name: f"{fleet.origin}/{name}" for name in texts}, defaults={"interval": "100ms"}, admin_token_file="token"
-        )
-        daemon.shows(_SERVERS, "servers", state="up")
+        fleet = stack.enter_context(Scripted(tools=lambda request: _tools(texts[request.path[1:]])))
+        daemon = home.watch({name: f"{fleet.origin}/{name}" for name in texts}, admin_token_file="token")
+        daemon.shows(len(texts), "servers", state="up")
         changed = set()
         for number in range(rounds):
-            # Half of the servers never change. The rest are approved now and then, so that they can drift afresh.
-            for name in drifted(daemon):
-                daemon.http.post(f"/api/v1/servers/{name}/approve", headers={"X-Admin-Token": "t"}).raise_for_status()
-                if daemon.http.get(f"/api/v1/servers/{name}").json()["tools"][0]["description"] == texts[name]:
-                    changed.discard(name)
-            now = chance.sample(list(texts)[::2], 8)
+            for name in _drifted(daemon):  # So that they can drift afresh.
+                _decide(daemon, name, "approve")
+                changed -= {name} if is_seen(name) else set()
+            changed.update(now := chance.sample(_CHANGING, 8))
             texts |= dict.fromkeys(now, f"Round {number}")
-            changed.update(now)
-            fleet.outage, goal = None, chance.randint(1, 6)
-            while len(shown := drifted(daemon)) < goal:
-                pass
-            daemon.kill()
+            fleet.outage, goal, released = None, chance.randint(3, 6), chance.choice(_RELEASED)
+            fleet.requests.clear()
+            until(lambda name=released: is_seen(name))
+            while len(shown := _drifted(daemon)) < goal:
+                time.sleep(0.01)
+            approved, interrupted = chance.sample(sorted(shown), 2)
+            announced = _decide(daemon, released, "expect", list=_tools(f"Release {number}"), **{"for": "2h"})
+            texts[released] = f"Release {number}"
+            _decide(daemon, approved, "approve")
+            _kill_during_an_approval(daemon, interrupted, chance.uniform(0, 0.03))
             fleet.outage = 503
-            with contextlib.closing(sqlite3.connect(f"file:{home.database}?mode=ro", uri=True)) as database:
-                checks = [
-                    database.execute(f"PRAGMA {check}").fetchall() for check in ("integrity_check", "foreign_key_check")
-                ]
-            daemon = home.start()
-            after = drifted(daemon)
+            result.damaged += _is_damaged(home.database)
+            daemon = home.start(start=Forked, verify=False)
+            after = _drifted(daemon)
             result.rounds += 1
             result.shown += len(shown)
-            result.damaged += checks != [[("ok",)], []]
-            result.lost += len(shown - after)
+            result.approved += 1
+            result.announced += announced["expected_until"] is not None
+            result.lost += len(shown - after - {approved, interrupted}) + (approved in after)
+            result.lost += _server(daemon, released)["expected_until"] != announced["expected_until"]
             result.invented += len(after - changed)
+            changed -= {approved, interrupted} - after
     return result
 
 
-def main(rounds: int = 100):
+def main(rounds: int = 1000):
     with tempfile.TemporaryDirectory() as folder:
         print(crash_rounds(Path(folder), rounds))

@@ -8,6 +8,7 @@ import re2
 from mcpwatch.model import ALL_VERSIONS
 from mcpwatch.secrets.endpoints import check_url
 from mcpwatch.text.display import printable
+from mcpwatch.text.times import duration as duration
 
 RESERVED_LABELS = frozenset(
     [
@@ -36,24 +37,10 @@ RESERVED_LABELS = frozenset(
         "drift_revision",
     ]
 )
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}
-_DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|[smhdwy]) ?")
 _BYTES = {"": 1, "b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 FRAMING_HEADERS = frozenset(
     {"content-length", "transfer-encoding", "connection", "mcp-session-id", "mcp-method", "mcp-protocol-version"}
 )
-
-
-def duration(value: object) -> float:
-    text = str(value).strip()
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
-        text += "s"
-    if not text or _DURATION_PART.sub("", text):
-        raise ValueError("this is not a duration. Write it like 500ms, 30s, 5m, 1h30m or 1d")
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
-    if seconds > 100 * _SECONDS["y"]:
-        raise ValueError("the duration is longer than 100 years")
-    return seconds
 
 
 def positive_duration(value: object) -> float:

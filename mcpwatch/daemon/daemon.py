@@ -1,6 +1,7 @@
 """The daemon as one tree of tasks: the read loop, the store, decisions, sources, peers and reloads."""
 
 import contextlib
+import gc
 import logging
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -86,7 +87,11 @@ class Daemon:
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self.store.run)
-            await self._start()
+            gc.disable()  # Starting makes no garbage, and each collection would walk every record so far.
+            try:
+                await self._start()
+            finally:
+                gc.enable()
             for task in (self.read_loop.run, self._poll_changes, self._poll_files, self._tidy):
                 tasks.start_soon(task)
             while True:

@@ -1,6 +1,6 @@
 """Plain values and the closed enums."""
 
-from mcpwatch.model.codec import from_json, to_json
+from mcpwatch.model.codec import from_json, from_json_text, to_json
 from mcpwatch.model.enums import (
     Concern,
     Era,

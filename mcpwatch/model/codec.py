@@ -22,3 +22,8 @@ def to_json(value: Any) -> Json:
 def from_json(kind: type[_T], data: Json) -> _T:
     """Raises ValueError if `data` does not fit. Unknown members are passed over."""
     return msgspec.convert(data, kind)
+
+
+def from_json_text(kind: type[_T], text: str) -> _T:
+    """Several times quicker than parsing first. Raises ValueError also for a lone surrogate or an infinity."""
+    return msgspec.json.decode(text, type=kind)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import anyio
-from protego import Protego
 
 from mcpwatch.model import DAY, ReadError, Reason
 from mcpwatch.net.client import Client, Url
@@ -50,7 +49,11 @@ def rules_for_us(text: str) -> str:
 
 
 def allows(rules: str, url: str) -> bool:
-    return not rules or Protego.parse(f"user-agent: *\n{rules}").can_fetch(url, _AGENT)
+    if not rules:
+        return True
+    from protego import Protego  # Slow to import, and most watchlists never need it.
+
+    return Protego.parse(f"user-agent: *\n{rules}").can_fetch(url, _AGENT)
 
 
 class Robots:

@@ -5,13 +5,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
-from mcpwatch.config import values
 from mcpwatch.model import DAY, Change, Event, Record, Surface, UserError
 from mcpwatch.review.baselines import load_all
 from mcpwatch.review.names import expand
 from mcpwatch.review.stored import Storage, StoredFleet
 from mcpwatch.text.display import printable, shorten
-from mcpwatch.text.times import moment, parse_moment
+from mcpwatch.text.times import duration, moment, parse_moment
 
 _LONGEST_DAYS = 30
 _BATCH = 200
@@ -110,7 +109,7 @@ async def _decide_for(storage: Storage, names: Sequence[str], decision: Decision
 def end_of(text: str, now: float, option: str, *, may_be_zero: bool = False) -> float:
     """`text` is a duration from now, or a time."""
     try:
-        end = now + values.duration(text)
+        end = now + duration(text)
     except ValueError:
         if (parsed := parse_moment(text.strip())) is None:
             raise BadInput(f"{option}: write a duration such as 2h, or a time such as {moment(now + DAY)}.") from None

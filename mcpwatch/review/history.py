@@ -5,14 +5,13 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import TypeVar
 
-from mcpwatch.config import values
 from mcpwatch.model import Concern, EventType, Json, Level
 from mcpwatch.review import baselines, views
 from mcpwatch.review.deciding import BadInput
 from mcpwatch.review.names import expand
 from mcpwatch.review.stored import Storage
 from mcpwatch.store import EventFilter
-from mcpwatch.text.times import moment, parse_moment
+from mcpwatch.text.times import duration, moment, parse_moment
 
 Query = Mapping[str, str]
 """Filters as they were typed: `since`, `level`, `concern`, `type`, `group` and `label`, and the cursor `before`."""
@@ -38,7 +37,7 @@ async def history(storage: Storage, names: Sequence[str], query: Query, limit: i
 
 def past_time(text: str, now: float, option: str) -> float:
     try:
-        return now - values.duration(text if not text.strip().isdigit() else "")  # 2026 may be meant as a year.
+        return now - duration(text if not text.strip().isdigit() else "")  # 2026 may be meant as a year.
     except ValueError:
         if (parsed := parse_moment(text.strip())) is None:
             raise BadInput(f"{option}: write a duration such as 7d, or a time such as {moment(now)}.") from None

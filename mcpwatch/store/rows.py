@@ -3,13 +3,26 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from mcpwatch.digests import both_digests, definition_id
-from mcpwatch.model import PARTS, DriftState, Event, Health, Json, Listing, Record, Surface, from_json, to_json
+from mcpwatch.model import (
+    PARTS,
+    DriftState,
+    Event,
+    Health,
+    Json,
+    Listing,
+    Record,
+    Surface,
+    from_json,
+    from_json_text,
+    to_json,
+)
 from mcpwatch.text import jsontext
 from mcpwatch.text.search import sketch
 
+_T = TypeVar("_T")
 _HEALTH_COLUMNS = ("last_attempt", "last_success", "next_due", "duration")
 RECORD_QUERY = (
     f"SELECT name, listing, track, rest, {', '.join(_HEALTH_COLUMNS)} FROM servers JOIN health ON server = id"
@@ -43,19 +56,31 @@ def drift_text(state: DriftState) -> str:
     return jsontext.dumps(stored)
 
 
-def _drift_from(stored: Json) -> DriftState:
+def _decoded(kind: type[_T], text: str) -> _T:
+    try:
+        return from_json_text(kind, text)
+    except ValueError:
+        return from_json(kind, jsontext.loads(text))
+
+
+def _drift_from(text: str) -> DriftState:
+    if '"shelf"' not in text and '"announced"' not in text:
+        return _decoded(DriftState, text)
+    stored = jsontext.loads(text)
     notices = [notice.split() for notice in stored.get("announced", ())]
-    state = from_json(DriftState, stored | {"set_aside": stored.get("shelf"), "notices": notices})
-    # Most baselines are the current surface. One object for both saves a kilobyte per server.
-    if state.current and state.baseline == state.current and state.as_read == state.current.surface:
-        return replace(state, baseline=state.current, as_read=state.current.surface)
-    return state
+    return from_json(DriftState, stored | {"set_aside": stored.get("shelf"), "notices": notices})
 
 
 def record_from(row: Sequence[Any]) -> Record:
-    listing, drift, rest = map(jsontext.loads, row[1:4])
-    health = from_json(Health, rest | dict(zip(_HEALTH_COLUMNS, row[4:], strict=True)))
-    return Record(row[0], from_json(Listing, listing), health, _drift_from(drift))
+    state, health = _drift_from(row[2]), _decoded(Health, row[3])
+    for column, value in zip(_HEALTH_COLUMNS, row[4:], strict=True):
+        setattr(health, column, value)
+    # Most baselines are the current surface, read as it is now. One object for all saves 2 KB per server.
+    if (current := state.current) and state.baseline == current and state.as_read == current.surface:
+        state = replace(state, baseline=current, as_read=current.surface)
+    if current and health.capture == current.capture:
+        health.capture = current.capture
+    return Record(row[0], _decoded(Listing, row[1]), health, state)
 
 
 def event_row(name: str, event: Event, pending: bool) -> tuple[Any, ...]:

@@ -1,8 +1,11 @@
 """Moments and spans as text."""
 
+import re
 from datetime import UTC, datetime
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "y": 31536000}
+_DURATION_PART = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?(ms|[smhdwy]) ?")
 
 
 def moment(seconds: float | None, precision: str = "seconds") -> str | None:
@@ -20,6 +23,18 @@ def parse_moment(text: object) -> float | None:
     if parsed is None or not 1970 <= parsed.year < 3000:
         return None
     return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+
+
+def duration(value: object) -> float:
+    text = str(value).strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+        text += "s"
+    if not text or _DURATION_PART.sub("", text):
+        raise ValueError("this is not a duration. Write it like 500ms, 30s, 5m, 1h30m or 1d")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
+    if seconds > 100 * _SECONDS["y"]:
+        raise ValueError("the duration is longer than 100 years")
+    return seconds
 
 
 def span(seconds: float) -> str:

@@ -208,4 +208,4 @@ def test_retention_is_applied_by_the_daemon(home, serve):
 
 def test_sigkill_loses_no_drift_and_invents_none(tmp_path):
     result = crash_rounds(tmp_path, 10)
-    assert replace(result, shown=0) == type(result)(rounds=10) and result.shown >= 10
+    assert replace(result, shown=0) == type(result)(rounds=10, approved=10, announced=10) and result.shown >= 10

@@ -1,6 +1,6 @@
 """Runs the command in a process forked from one that has done its imports, which are most of a command's time.
 
-Daemons, and the tests of installing, still start the real program.
+Daemons, and the tests of installing, start the real program, except where one is restarted again and again.
 """
 
 import multiprocessing
@@ -21,9 +21,28 @@ def _command(arguments, folder, env, streams):
     os.environ.clear()
     os.environ.update(env)
     for number, path in enumerate(streams, 1):
-        os.dup2(os.open(path, os.O_WRONLY), number)
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), number)
     sys.argv = ["mcpwatch", *arguments]
     main()
+
+
+class Forked:
+    """As much of `Popen` as a daemon needs."""
+
+    def __init__(self, command, *, cwd, env, stdout, stderr, stdin):
+        self._process = _CONTEXT.Process(target=_command, args=(command[1:], cwd, env, (stdout.name, stderr.name)))
+        self._process.start()
+        self.pid, self.kill = self._process.pid, self._process.kill
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, seconds=None):
+        self._process.join(seconds)
+        return self.poll()
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
 
 
 def run_forked(arguments, folder, env):

@@ -480,14 +480,16 @@ groups:
           dashboard_url: *fleet_dashboard
 
       - alert: McpwatchStoreErrors
-        expr: ceil(increase(mcpwatch_store_errors_total{job="mcpwatch"}[15m])) > 0
+        expr: |
+          ceil(increase(mcpwatch_store_errors_total{job="mcpwatch"}[15m])) > 0
+          or ceil(mcpwatch_store_up{job="mcpwatch"} == 0)
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: The database cannot be used.
           description: >-
-            {{ $labels.instance }} had {{ $value }} database error(s) in 15 minutes. What it cannot write waits in memory.
+            {{ $labels.instance }} has had database errors, or has lost its database. Its log says which.
           runbook_url: '{{ query "job:mcpwatch_links:info" | first | label "runbook_url" }}#mcpwatchstoreerrors'
           dashboard_url: *fleet_dashboard
 

@@ -1,7 +1,10 @@
 """A drift state whose surfaces were lost with the database. No change may pass for the baseline because of that."""
 
 from mcpwatch.drift.update import DriftUpdate
-from mcpwatch.model import DriftState, Listing, Snapshot, Surface, matters
+from mcpwatch.model import DriftState, Level, Listing, Snapshot, Surface, matters
+
+_STAND_IN = {"name": "(definitions lost with the database)", "inputSchema": {"type": "object"}}
+"""A tool that shows as removed, so that critical drift stays critical although its cause can no longer be shown."""
 
 
 def without_surfaces(state: DriftState, listing: Listing, now: float) -> DriftUpdate:
@@ -12,7 +15,7 @@ def without_surfaces(state: DriftState, listing: Listing, now: float) -> DriftUp
     if state.baseline:
         drifted = matters(state.level)
         update.set(
-            baseline=Snapshot(update.keep(Surface()), None, now),
+            baseline=Snapshot(update.keep(Surface((_STAND_IN,) if state.level is Level.CRITICAL else ())), None, now),
             lost_baseline=None if drifted else state.as_read or state.lost_baseline,
             level=state.level if drifted else None,
             gist=state.gist if drifted else None,

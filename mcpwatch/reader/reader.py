@@ -157,6 +157,7 @@ class Reader:
             )
         expiry = link.client.tls_expiry if link and link.client else None
         lost = bool(conversation and conversation.process_lost and not conversation.so_far and not error)
+        del error  # Its traceback holds this frame, so the bytes received would stay until a collection.
         forced = bool(conversation and conversation.channel.forced_stop)
         return Reading(
             outcome, (ended or time.monotonic()) - started, expiry, checks, challenge, lost, forced_stop=forced

@@ -50,12 +50,12 @@ class Stdio(Channel):
 
     async def restart(self) -> None:
         await self.close()
-        self._framing = Lines()
-        self._lines.clear()
         await super().restart()
 
     async def close(self) -> None:
         process, self._process = self._process, None
+        self._framing = Lines()
+        self._lines.clear()
         if process:
             self.forced_stop = await process.stop(gently=self._responsive) and self._responsive
 

@@ -287,6 +287,8 @@ class ReopeningDatabase(Database):
 @contextlib.asynccontextmanager
 async def open_database(path: Path, *, write: bool = False, create: bool = False) -> AsyncIterator[Database]:
     """One transaction on a connection of its own, beside a daemon or without one."""
+    if write and Path(f"{path}{files.RESCUE}").exists() and files.daemon_is_running(path):
+        raise files.lost(path)  # The daemon would never see what is written here.
     with files.explained(path):
         await files.prepare(path, create=create, thorough=False)
         database = Database(await files.connect(path, "rw" if write else "ro"))

@@ -72,12 +72,16 @@ def _damaged(path: Path, cause: str) -> UserError:
     )
 
 
+def lost(path: Path) -> UserError:
+    return DatabaseUnavailable(
+        f"{path}: the database was lost while mcpwatch ran. Restart the daemon, or use --daemon."
+    )
+
+
 async def prepare(path: Path, *, create: bool, thorough: bool) -> None:
     """Leaves a database of the present schema at `path`, or raises UserError with the file untouched."""
     if not create and not (path.exists() and path.stat().st_size) and Path(f"{path}{RESCUE}").exists():
-        raise DatabaseUnavailable(
-            f"{path}: the database was lost while mcpwatch ran. Restart the daemon, or use --daemon."
-        )
+        raise lost(path)
     if not create and not path.exists():
         raise UserError(
             f"{path}: there is no database here. Start `mcpwatch run` first, or name one with -c or --database."

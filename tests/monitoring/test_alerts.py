@@ -198,6 +198,10 @@ CASES = {
     "a list's own label named server": (FINE | server("state", 1, state="up", exported_server="x"), {10: ""}),
     "a failed reload": (FINE | metric("config_last_reload_successful", {0: 1, 10: 0}), {14: "", 15: "ReloadFailed"}),
     "store errors": (FINE | metric("store_errors_total", {0: 0, 10: 3}), {14: "", 15: "StoreErrors", 26: ""}),
+    "a lost database is one error, and lasts": (
+        FINE | metric("store_errors_total", {0: 0, 10: 1}) | metric("store_up", {0: 1, 10: 0, 60: 1}),
+        {14: "", 15: "StoreErrors", 59: "StoreErrors", 61: ""},
+    ),
     "one lost": (FINE | server("state", {0: GONE, 10: 1}, state="lost"), {19: "", 20: "ServerLost"}),
     "one that must be up": (
         FINE | paging(page_when_down="true") | server("state", {0: GONE, 10: 1, 15: GONE}, state="lost"),

@@ -10,6 +10,8 @@ NAMES = (
     "cpu",
     "gate",
     "scale",
+    "command",
+    "large",
     "scrape",
     "pages",
     "hanging",

@@ -1,5 +1,6 @@
-"""CPU per unchanged reread: the whole daemon beside the official client and a bare socket, all at one pace."""
+"""CPU per unchanged reread: the whole daemon beside the last release, the official client and a bare socket."""
 
+import functools
 import os
 import statistics
 import subprocess
@@ -8,14 +9,14 @@ from pathlib import Path
 
 import certifi
 
-from benchmarks.harness import cpu_per_read, setting, wait_for, watching
+from benchmarks.harness import RUN, cpu_per_read, setting, wait_for, watching, with_the_release
 
 _SERVERS = 100
 
 
-def _daemon(home, fleet, urls, pace, reads):
+def _daemon(command, home, fleet, urls, pace, reads):
     first = fleet.ask("totals")["reads"]
-    daemon = watching(home, fleet, urls, interval=len(urls) / pace)
+    daemon = watching(home, fleet, urls, command=command, interval=len(urls) / pace)
     wait_for(fleet, "reads", first + len(urls) + 20)
     cost, scrape = cpu_per_read(daemon.process.pid, fleet, reads), daemon.metrics()
     assert scrape("reads_total") == scrape("reads_total", result="ok") and scrape("changes_total") == 0
@@ -41,20 +42,24 @@ def _other(kind, home, fleet, urls, pace, reads):
 
 def main(pace: float = 10, reads: int = 100, runs: int = 3):
     with setting() as (home, fleet):
+        on_httpx = sys.executable, str(Path(__file__).with_name("on_httpx.py")), "run"
+        readers = {
+            "mcpwatch": functools.partial(_daemon, RUN, home),
+            "release": functools.partial(_daemon, RUN, with_the_release(home)),
+            "on_httpx": functools.partial(_daemon, on_httpx, home),
+            **{kind: functools.partial(_other, kind, home) for kind in ("sdk_defaults", "sdk_shared", "floor")},
+        }
         for tls in (True, False):
             urls = [fleet.url(number, tls) for number in range(_SERVERS)]
-            costs = {kind: [] for kind in ("mcpwatch", "sdk_defaults", "sdk_shared", "floor")}
+            costs = {kind: [] for kind in readers}
             for _ in range(runs):
-                for kind, found in costs.items():
-                    found.append(
-                        _daemon(home, fleet, urls, pace, reads)
-                        if kind == "mcpwatch"
-                        else _other(kind, home, fleet, urls, pace, reads)
-                    )
+                for kind, reader in readers.items():
+                    costs[kind].append(reader(fleet, urls, pace, reads))
             ours = statistics.median(costs["mcpwatch"])
             for kind, found in costs.items():
                 median = statistics.median(found)
                 print(
                     f"{'TLS' if tls else 'plain':5} {kind:12} {median:6.1f} ms ({min(found):.1f} to "
-                    f"{max(found):.1f}); ours is {ours / median:.2f} of it"
+                    f"{max(found):.1f}); ours is {ours / median:.2f} of it",
+                    flush=True,
                 )

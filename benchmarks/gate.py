@@ -1,12 +1,11 @@
-"""Time to check a fleet for drift, beside `heldfast hosted-drift`."""
+"""Time to check a fleet for drift, beside `heldfast hosted-drift` and the last release."""
 
 import json
 import subprocess
 import time
 
-from benchmarks.harness import setting, wait_for
+from benchmarks.harness import AS_MODULE, RUN, setting, wait_for, with_the_release
 from tests.support.base import peer
-from tests.support.daemon import MCPWATCH
 from tests.support.scripted import Scripted
 
 
@@ -20,11 +19,7 @@ def main(servers: int = 1000):
     with setting() as (home, fleet), Scripted() as feed:
         urls = {f"s{number}": fleet.url(number) for number in range(servers)}
         home.write(".mcp.json", {"mcpServers": {name: {"type": "http", "url": url} for name, url in urls.items()}})
-        # The daemon spreads its first reads over the interval, and that wait is not what is being measured.
-        home.configure(urls, {"interval": "1s"}, pins="pins.json").run("pin")
-        times = {"mcpwatch probe, with pins": _timed(lambda: _probe(home))}
-        for database in ("into a new database", "with its baselines stored"):
-            times[f"mcpwatch run, {database}"] = _timed(lambda: _daemon_pass(home, fleet, servers))
+        times = _ours("mcpwatch", home, fleet, urls) | _ours("the release", with_the_release(home), fleet, urls)
 
         def heldfast(*words):
             command = [peer("heldfast/bin/heldfast"), *words]
@@ -46,15 +41,24 @@ def main(servers: int = 1000):
             print(f"{name}: {seconds:.1f} s, {theirs / seconds:.1f} times sooner")
 
 
-def _probe(home):
+def _ours(name, home, fleet, urls):
+    # The daemon spreads its first reads over the interval, and that wait is not what is being measured.
+    _command(home.configure(urls, {"interval": "1s"}, pins="pins.json"), "pin")
+    times = {f"{name} probe, with pins": _timed(lambda: _command(home, "probe"))}
+    for database in ("into a new database", "with its baselines stored"):
+        times[f"{name} run, {database}"] = _timed(lambda: _daemon_pass(home, fleet, len(urls)))
+    return times
+
+
+def _command(home, word):
     """Not through `Workspace.run`, which saves the time of starting."""
-    subprocess.run([MCPWATCH, "probe"], cwd=home.folder, env=home.env, capture_output=True, check=True)
+    subprocess.run([*AS_MODULE, word], cwd=home.folder, env=home.env, capture_output=True, check=True)
 
 
 def _daemon_pass(home, fleet, servers):
     """From the start of the process to its exit, once it has read every server afresh."""
     began, first = time.time(), fleet.ask("totals")["reads"]
-    daemon = home.start()
+    daemon = home.start(command=RUN)
     wait_for(fleet, "reads", first + servers)
     while _read_since(daemon, began) < servers:
         time.sleep(0.1)

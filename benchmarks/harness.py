@@ -1,6 +1,11 @@
 """A fleet and a workspace for one measurement."""
 
+import compileall
 import contextlib
+import io
+import subprocess
+import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -8,7 +13,12 @@ from pathlib import Path
 import psutil
 
 from benchmarks.fleet import running_fleet
+from tests.support.base import ROOT
 from tests.support.daemon import Workspace
+
+RELEASE = "8ad997a"
+AS_MODULE = (sys.executable, "-m", "mcpwatch")
+RUN = (*AS_MODULE, "run")
 
 
 @contextlib.contextmanager
@@ -17,10 +27,21 @@ def setting():
         yield Workspace(Path(folder), stack), fleet
 
 
-def watching(home, fleet, urls, servers=None, **options):
+def with_the_release(home):
+    """A workspace in which `AS_MODULE` is the last release, with today's libraries."""
+    earlier = home.beside("release")
+    packed = subprocess.run(["git", "archive", RELEASE, "mcpwatch"], cwd=ROOT, capture_output=True, check=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
+        archive.extractall(source := earlier.folder / "source", filter="data")
+    compileall.compile_dir(source, quiet=1)
+    earlier.env["PYTHONPATH"] = str(source)
+    return earlier
+
+
+def watching(home, fleet, urls, servers=None, command=RUN, **options):
     home.write("list.txt", "\n".join(urls))
     source = {"name": "fleet", "type": "url_list", "path": "list.txt", "tls": {"ca_file": fleet.ca_file}}
-    return home.configure(servers, {"timeout": "30s", **options}, sources=[source]).start()
+    return home.configure(servers, {"timeout": "30s", **options}, sources=[source]).start(command=command)
 
 
 def wait_for(fleet, total, count):

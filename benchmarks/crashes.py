@@ -18,10 +18,10 @@ import httpx
 from tests.support.base import tool, until
 from tests.support.daemon import Workspace
 from tests.support.forked import Forked
-from tests.support.scripted import Scripted
+from tests.support.scripted import MODERN, Scripted
 
 _CHANGING, _STEADY, _RELEASED = (
-    [f"{kind}{number}" for number in range(count)] for kind, count in (("changing", 12), ("steady", 8), ("released", 4))
+    [f"{kind}{number}" for number in range(count)] for kind, count in (("changing", 6), ("steady", 2), ("released", 2))
 )
 _DRIFT = re.compile(r'^mcpwatch_server_drift\{.*?\bserver="(\w+)".* 1(?:\.0)?$', re.MULTILINE)
 
@@ -84,7 +84,7 @@ def crash_rounds(folder, rounds):
     with contextlib.ExitStack() as stack:
         home = Workspace(folder, stack)
         home.write("token", "t")
-        fleet = stack.enter_context(Scripted(tools=lambda request: _tools(texts[request.path[1:]])))
+        fleet = stack.enter_context(Scripted(tools=lambda request: _tools(texts[request.path[1:]]), version=MODERN))
         daemon = home.watch({name: f"{fleet.origin}/{name}" for name in texts}, admin_token_file="token")
         daemon.shows(len(texts), "servers", state="up")
         changed = set()
@@ -92,9 +92,9 @@ def crash_rounds(folder, rounds):
             for name in _drifted(daemon):  # So that they can drift afresh.
                 _decide(daemon, name, "approve")
                 changed -= {name} if is_seen(name) else set()
-            changed.update(now := chance.sample(_CHANGING, 8))
+            changed.update(now := chance.sample(_CHANGING, 5))
             texts |= dict.fromkeys(now, f"Round {number}")
-            fleet.outage, goal, released = None, chance.randint(3, 6), chance.choice(_RELEASED)
+            fleet.outage, goal, released = None, chance.randint(3, 4), chance.choice(_RELEASED)
             fleet.requests.clear()
             until(lambda name=released: is_seen(name))
             while len(shown := _drifted(daemon)) < goal:

@@ -35,7 +35,7 @@ class Metrics:
 class DaemonProcess:
     def __init__(self, command, folder, env, verify=True, ready_within=40, start=subprocess.Popen):
         self._ready_within = ready_within
-        self._log = folder / f"daemon-{sum(name.startswith('daemon-') for name in os.listdir(folder))}.log"
+        self._log = folder / f"daemon-{len(list(folder.glob('daemon-*.log')))}.log"
         with self._log.open("w") as log:
             self.process = start(command, cwd=folder, env=env, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
         self.http = httpx.Client(trust_env=False, verify=verify, timeout=30)

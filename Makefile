@@ -6,7 +6,7 @@ UV := $(BIN)/uv pip install --quiet --compile-bytecode
 # The tests start the command hundreds of times, and uncached imports would triple the cost of each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test conformance lint generate bench image peers
+.PHONY: run demo test conformance lint generate bench fuzz image peers
 
 run: .venv/.installed
 	$(BIN)/mcpwatch run -c config.example.yaml
@@ -34,6 +34,11 @@ generate: .venv/.dev
 bench: .venv/.dev peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# FOR is the seconds for each target, and ARGS may name targets. Corpora and findings stay in .fuzz/.
+FOR ?= 60
+fuzz: .venv/.fuzz
+	$(BIN)/python -m fuzz --for $(FOR) $(ARGS)
+
 image:
 	tools/check-image
 
@@ -50,6 +55,10 @@ $(BIN)/uv: | $(BIN)/python
 
 .venv/.dev: pyproject.toml | $(BIN)/uv
 	$(UV) -p .venv -e '.[dev]'
+	touch $@ .venv/.installed
+
+.venv/.fuzz: pyproject.toml | $(BIN)/uv
+	$(UV) -p .venv -e '.[fuzz]'
 	touch $@ .venv/.installed
 
 # SDK 1.9.3 needs a pydantic that ends at Python 3.14. Beyond that, uv finds or fetches a 3.14.

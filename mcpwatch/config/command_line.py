@@ -5,7 +5,11 @@ import re
 import shlex
 from pathlib import Path
 
-_NEEDS_A_SHELL = re.compile(r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*?(?:&&|\|\||\s(?:\||[0-9]?>)|[;`\n]|\$\()""")
+_NEEDS_A_SHELL = re.compile(
+    r"""(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*?"""
+    r"""(?:&&|\|\||\s(?:\||[0-9]?>)|[;`\n]|\$\("""
+    r"""|(?:"(?:[^"\\]|\\.)*)?\\\n)"""  # A continued line: shlex would keep the line break.
+)
 ASSIGNMENT = re.compile(r"([A-Za-z_][\w.-]*)=(.*)", re.DOTALL)
 
 
@@ -35,6 +39,6 @@ def words_of(line: str, *, more_follow: bool = False) -> list[str]:
         words = list(map(home_expanded, shlex.split(line)))
     except ValueError:
         raise ValueError("the command line has a quote that is not closed") from None
-    if not words:
+    if not words or not words[0]:
         raise ValueError("the command is empty")
     return ["env", *words] if ASSIGNMENT.fullmatch(words[0]) else words

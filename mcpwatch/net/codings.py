@@ -80,7 +80,8 @@ def _brotli() -> Decoder:
 
     def decode(data: bytes) -> Iterator[bytes]:
         try:
-            while not decompressor.is_finished() and (piece := decompressor.process(data, output_buffer_limit=SLICE)):
+            # The library refuses bytes after the end, so it gets those too, in whichever chunk they come.
+            while piece := decompressor.process(data, output_buffer_limit=SLICE):
                 data = b""
                 yield piece
         except brotli.error as error:

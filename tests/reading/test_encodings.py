@@ -13,6 +13,8 @@ import brotli
 import httpx
 import pytest
 
+from fuzz.chunks import chunkings
+from fuzz.replies import outcomes
 from mcpwatch.model import Access, ReadError
 from mcpwatch.net import Client, Network, parse_url
 from tests.support.base import peer
@@ -148,3 +150,15 @@ def test_a_long_body_comes_whole_and_stops_at_the_limit(serve, coding):
 def test_what_cannot_be_read(serve, data, cause):
     with pytest.raises(ReadError, match=cause):
         ours(serve(lambda request: Reply(None, data)).url)
+
+
+MALFORMED = {
+    "bytes after the end of brotli": (encoded(b"br", brotli.compress(BODY) + b"more"), "protocol"),
+}
+
+
+@pytest.mark.parametrize("name", MALFORMED)
+def test_a_malformed_reply_has_one_outcome_wherever_it_is_cut(name):
+    data, expected = MALFORMED[name]
+    found = outcomes(*chunkings(data), *([data[:cut], data[cut:]] for cut in range(len(data))))
+    assert {getattr(each, "body", each) for each in found} == {expected}

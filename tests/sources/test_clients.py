@@ -3,6 +3,7 @@
 import shlex
 import subprocess
 import sys
+import time
 
 import pytest
 import trustme
@@ -389,3 +390,33 @@ def test_an_entrys_ca_wins_over_the_default_one(home, serve, authority):
         {}, {"tls": {"ca_file": "other.pem"}}, sources=[{"name": "e", "type": "client_config", "path": "m.json"}]
     )
     assert home.json("probe")[0]["tools"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_input_and_a_variable_of_one_name_are_both_sent_and_both_masked(home, monkeypatch, order):
+    monkeypatch.setenv("KEY", "from-the-environment")
+    written = ["${env:KEY}", "${input:KEY}"][::order]
+    document = {
+        "inputs": [{"id": "KEY", "default": "from-the-input"}],
+        "servers": {"t": {"url": A, "headers": {"X-Team": "+".join(written)}}},
+    }
+    server, values = only(home, ".vscode/mcp.json", document), ["from-the-environment", "from-the-input"][::order]
+    assert server.access.headers == (("X-Team", "+".join(values)),)
+    assert set(values) <= {*server.secrets, *server.private}
+
+
+@pytest.mark.parametrize("value", ["{env:a" * 20_000, "${{" + " " * 1_500 + "a"], ids=["opencode", "Continue"])
+def test_variables_that_are_never_closed_are_passed_over_quickly(home, value):
+    began = time.process_time()
+    assert entry(home, {"url": A, "headers": {"X-Team": value}}).access.headers == (("X-Team", value),)
+    assert time.process_time() - began < 1
+
+
+@pytest.mark.parametrize("line", ['"" notes', "'' ''"])
+def test_a_line_whose_program_is_empty_is_invalid(home, line):
+    assert entry(home, {"command": line}).skip_detail == "the command is empty"
+
+
+@pytest.mark.parametrize("line", ["notes \\\n  --read-only", 'notes "a\\\nb"', "cd . \\\n && notes"])
+def test_a_continued_line_is_left_to_a_shell(home, line):
+    assert entry(home, {"command": line}).target.command == ("sh", "-c", line)

@@ -1,11 +1,14 @@
 import asyncio
 import json
+import time
 
 import pytest
 
 from mcpwatch.config import load_config
+from mcpwatch.model import UserError
 from mcpwatch.net import Network
 from mcpwatch.sources import Feed
+from mcpwatch.sources.jsonc import parse_jsonc
 from tests.support.base import saved_forms
 
 A, B = "https://a.example/mcp", "https://b.example/mcp"
@@ -113,3 +116,21 @@ def test_entries_that_share_a_name_keep_theirs_as_others_come_and_go(home):
     feed = feed_of(home, "client_config", ".claude.json", projects(z=A))
     both = names_after(a=B, z=A)
     assert (both[A], names_after(a=B)) == ("src/db", {B: both[B]})
+
+
+@pytest.mark.parametrize("value", ["a\n//b", "a\n/*b*/", "a\n,]"])
+def test_jsonc_leaves_a_string_with_a_line_break_alone(value):
+    assert parse_jsonc(f'["{value}", "c",] // end', "f") == [value, "c"]
+
+
+@pytest.mark.parametrize("text", ["[1/**/2]", "[tr/**/ue]"])
+def test_a_jsonc_comment_does_not_join_what_stands_around_it(text):
+    with pytest.raises(UserError, match="f:1: not valid JSON"):
+        parse_jsonc(text, "f")
+
+
+def test_a_long_unclosed_jsonc_string_is_refused_quickly():
+    began = time.process_time()
+    with pytest.raises(UserError, match="cut off"):
+        parse_jsonc('"' + '\\"' * 20_000, "f")
+    assert time.process_time() - began < 1

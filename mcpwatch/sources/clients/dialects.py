@@ -8,12 +8,12 @@ from mcpwatch.model import Json
 
 
 class Syntax(Enum):
-    """Each pattern has one group: what stands between the signs."""
+    """Each pattern has one group: what stands between the signs. None may take long over signs that never close."""
 
     BRACED = r"\$\{(?!\{)((?:[^{}]|\{[^{}]*\})+)\}"
     BARE = r"\$([A-Za-z_]\w*)"
-    OPENCODE = r"(?<!\$)\{((?:env|file):[^}]+)\}"
-    CONTINUE = r"\$\{\{\s*([^{}]*?)\s*\}\}"
+    OPENCODE = r"(?<!\$)\{((?:env|file):(?:[^{}]|\{[^{}]*\})+)\}"
+    CONTINUE = r"\$\{\{\s*+((?:[^{}]*[^{}\s])?)\s*+\}\}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

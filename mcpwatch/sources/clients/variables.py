@@ -92,15 +92,19 @@ class Expander:
     def variable(self, name: str) -> str:
         if name not in self.environ:
             raise Unusable(Skip.NEEDS_SECRET, f"the variable {name} is not set in mcpwatch's environment")
-        if value := self.environ[name]:
-            self.used[name] = value
-        return value
+        return self._noted(name, self.environ[name]) if self.environ[name] else ""
 
     def file(self, name: str, folder: Path) -> str:
         try:
             return read_text(folder / home_expanded(name))
         except UserError as error:
             raise Unusable(Skip.NEEDS_SECRET, str(error)) from None
+
+    def _noted(self, name: str, value: str) -> str:
+        """An input, a variable and a bridge's variable may share a name, and each of their values must be masked."""
+        while self.used.setdefault(name, value) != value:
+            name = f"other {name}"
+        return value
 
     def _fill(self, expression: str, setting: str | None) -> str:
         entry = self.entry
@@ -112,10 +116,10 @@ class Expander:
                 raise Unusable(
                     Skip.NEEDS_SECRET, f"the editor asks for the input {rest} and keeps the answer to itself"
                 )
-            return self.used.setdefault(rest, entry.inputs[rest])
+            return self._noted(rest, entry.inputs[rest])
         if kind == "file" and rest:
             folder = entry.file.parent if entry.dialect is dialects.OPENCODE else entry.workspace
-            return self.used.setdefault(f"secret file {rest}", self.file(rest, folder).strip())
+            return self._noted(f"secret file {rest}", self.file(rest, folder).strip())
         prefixed = kind in ("env", "localEnv", "secrets") and bool(rest) and not rest.startswith("-")
         name, has_fallback, fallback = (rest if prefixed else expression).partition(":" if kind == "localEnv" else ":-")
         if not (prefixed or _NAME.fullmatch(name)):

@@ -1,4 +1,4 @@
-"""JSONC is JSON with comments between its tokens, and a comma allowed before a closing bracket. Only UserError escapes."""
+"""JSONC is JSON with comments between its tokens, and trailing commas. Only UserError escapes."""
 
 import contextlib
 import itertools

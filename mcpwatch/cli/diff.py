@@ -38,7 +38,8 @@ async def diff(options: DatabaseOptions, name: str, reporting: Reporting) -> int
 
 
 def _show(found: Json, reporting: Reporting) -> None:
-    output.say(f"{found['server']}: {found['level'] or 'no'} drift, surface {found['surface']}")
+    so_far = " as far as the database has it" if found.get("behind") else ""
+    output.say(f"{found['server']}: {found['level'] or 'no'} drift{so_far}, surface {found['surface']}")
     output.show_moves(found)
     if found["against"] != "baseline":
         nearer = (

@@ -85,6 +85,16 @@ class Daemon:
         self._busy: set[Feed | PeerCheck] = set()
 
     async def run(self) -> None:
+        try:
+            await self._run()
+        finally:
+            # If the database has only just lost its content, the next start would take every read for a baseline.
+            with anyio.CancelScope(shield=True):
+                await self.store.flush()
+                if self.store.emptied:
+                    await self.recorder.record_loss()
+
+    async def _run(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self.store.run)
             gc.disable()  # Starting makes no garbage, and each collection would walk every record so far.

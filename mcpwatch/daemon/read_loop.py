@@ -65,6 +65,8 @@ class ReadLoop:
             if self.second_opinion and self._fleet.is_wanted(slot):
                 await self._ask(self.second_opinion, slot)
         except Exception as error:
+            if self._store.emptied:  # Its baseline went with the database. `record_loss` has it read again.
+                return
             # An exception would cancel every other read.
             log.exception("%s: the result of a read could not be taken in", slot.server.name)
             self._store.errors += isinstance(error, StoreError)

@@ -46,8 +46,6 @@ def test_the_loss_is_told_and_no_drift_is_lost_or_invented(home, serve, lose):
     lose(home)
     daemon.shows(0, "store_up")
     until(lambda: f"mcpwatch.db was {lose.__name__}" in daemon.log)
-    if lose in (overwritten, truncated):  # The definitions went with the file, so each server is taken in anew.
-        until(lambda: daemon.log.count("after: first read") == 2)
     after.tools = POISONED
     assert daemon.shows(2, "servers_drifted", level="critical")("store_up") == 0
     restarted, found = drift_after_restart(home, daemon)
@@ -55,7 +53,7 @@ def test_the_loss_is_told_and_no_drift_is_lost_or_invented(home, serve, lose):
     assert "while mcpwatch ran" in restarted.log
 
 
-@pytest.mark.parametrize("lose", [deleted])
+@pytest.mark.parametrize("lose", [deleted, truncated])
 def test_a_change_while_the_daemon_is_down_does_not_become_the_baseline(home, serve, lose):
     server = serve()
     daemon = home.watch({"a": server}, defaults={"interval": "1h"})
@@ -66,7 +64,7 @@ def test_a_change_while_the_daemon_is_down_does_not_become_the_baseline(home, se
     assert home.configure({"a": server}).start().reads_more()("servers_drifted", level="critical") == 1
 
 
-@pytest.mark.parametrize("lose", [deleted])
+@pytest.mark.parametrize("lose", [deleted, truncated])
 def test_a_stop_straight_after_the_loss_keeps_the_drift(home, serve, lose):
     server = serve()
     daemon = home.watch({"a": server})

@@ -39,6 +39,8 @@ REPLY_SEEDS = (
     b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: h2c\r\n\r\n",
     b"HTTP/1.1 204 No Content\r\n\r\n" + _OK + b"\r\n",
     b"SSH-2.0-OpenSSH\r\n",
+    b"RTSP/1.0 200 OK\r\nContent-Length: 2\r\n\r\n{}",
+    b"HTTP/1.1 199 Soon\r\nContent-Length: 2\r\n\r\nab" + _OK + b"Content-Length: 2\r\n\r\n{}",
     *(_OK + b"Content-Encoding: %b\r\n\r\n%b" % (name, pack(b"tides " * 9)) for name, pack in _PACKERS.items()),
 )
 BODY_SEEDS = (b"\0\0\0", b'\1\0\1{"tools": []}', b"\2\3\2\r\n0\r\n\r\n" + _OK, b"\4\1\1" + b"tides " * 50)

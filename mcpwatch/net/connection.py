@@ -16,7 +16,7 @@ _MAX_BUFFERED = 256 * 1024
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _FOLD = re.compile(rb"\r?\n[ \t]+")
 _LENGTH = re.compile(rb"(?im)^content-length:([0-9, \t]+)\r?\n")
-_INTERIM = re.compile(rb"\s*HTTP/\S+ 1")
+_INTERIM = re.compile(rb"\s*HTTP/\S+ 1(?!01)\d\d\b")
 
 
 def _tidied(head: bytes) -> bytes:
@@ -116,20 +116,21 @@ class Connection(asyncio.Protocol):
             self._transport = None
         self._wake()
 
-    def _whole_heads(self, data: bytes) -> bytes:
-        """Holds a head back until it is whole, so that how its bytes were split makes no difference."""
-        ready, searched = b"", max(len(self._head) - 2, 0)
+    def _whole_head(self, data: bytes) -> bytes:
+        """Holds the head back until it is whole, so that how its bytes were split makes no difference."""
+        searched = max(len(self._head) - 2, 0)
         self._head += data
-        while found := _END_OF_HEAD.search(self._head, searched):
+        # What is not HTTP may never bring an empty line, and llhttp would also take RTSP.
+        while b"HTTP/".startswith(self._head[:64].lstrip()[:5]):
+            if not (found := _END_OF_HEAD.search(self._head, searched)):
+                return b""
             head, searched = bytes(self._head[: found.end()]), 0
             del self._head[: found.end()]
-            ready += _tidied(head)
             if head.strip() and not _INTERIM.match(head):
-                data = ready + self._head
+                data = _tidied(head) + self._head
                 self._head.clear()
                 return data
-        # What is plainly not HTTP may never bring an empty line.
-        return ready if b"HTTP/".startswith(self._head[:64].lstrip()[:5]) else ready + self._head
+        raise httptools.HttpParserError("it does not begin with HTTP/")
 
     async def _wait(self) -> None:
         self._waiter = asyncio.get_running_loop().create_future()
@@ -151,7 +152,7 @@ class Connection(asyncio.Protocol):
         self.heard = True
         self._since_body += len(data)
         try:
-            self._parser.feed_data(data if self._status else self._whole_heads(data))
+            self._parser.feed_data(data if self._status else self._whole_head(data))
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._error = ReadError(Reason.PROTOCOL, f"the answer is not HTTP/1.1: {error}")
         if self._since_body > _MAX_HEAD_BYTES:
@@ -181,11 +182,15 @@ class Connection(asyncio.Protocol):
 
     def on_headers_complete(self) -> None:
         assert self._parser is not None
-        if not self._status and (status := self._parser.get_status_code()) >= 200:
+        if self._status:
+            return
+        if (status := self._parser.get_status_code()) < 200:
+            self._error = ReadError(Reason.PROTOCOL, f"the answer is not HTTP/1.1: its status is {status}")
+        else:
             self._status, self._keep_alive = status, self._parser.should_keep_alive()
 
     def on_body(self, body: bytes) -> None:
-        if not self.complete:
+        if self._status and not self.complete:
             self._chunks.append(body)
             self._buffered += len(body)
             self._since_body = 0

@@ -142,6 +142,9 @@ def test_a_long_body_comes_whole_and_stops_at_the_limit(serve, coding):
     [
         (reply(LENGTH, b"Content-Length: 3"), "not HTTP/1.1"),
         (b"SSH-2.0-OpenSSH\r\n", "not HTTP/1.1"),
+        (reply(LENGTH).replace(b"HTTP/1.1", b"RTSP/1.0"), "not HTTP/1.1"),
+        (b"HTTP/1.1 199 Soon\r\nContent-Length: 2\r\n\r\nab" + reply(LENGTH), "not HTTP/1.1"),
+        (b"HTTP/1.1 101 Switching\r\n\r\n", "not HTTP/1.1"),
         *((encoded(coding, b"\xff" * 20), "damaged") for coding in PACKERS),
         (encoded(b"gzip, gzip", gzip.compress(gzip.compress(BODY) + bytes(2**22))), "limit"),
     ],

@@ -48,8 +48,8 @@ def test_the_loss_is_told_and_no_drift_is_lost_or_invented(home, serve, lose):
     until(lambda: f"mcpwatch.db was {lose.__name__}" in daemon.log)
     after.tools = POISONED
     assert daemon.shows(2, "servers_drifted", level="critical")("store_up") == 0
-    restarted, found = drift_after_restart(home, daemon)
-    assert found == {"before": "critical", "after": "critical", "unchanged": None}
+    restarted, _ = drift_after_restart(home, daemon)
+    until(lambda: levels(restarted) == {"before": "critical", "after": "critical", "unchanged": None})
     assert "while mcpwatch ran" in restarted.log
 
 

@@ -17,6 +17,7 @@ from mcpwatch.daemon.recorder import Recorder
 from mcpwatch.metrics.fleet import fleet_metrics
 from mcpwatch.metrics.servers import ServerSeries
 from mcpwatch.model import DAY, Failure, Reading, Reason
+from mcpwatch.net import Network
 from mcpwatch.records import Pin
 from mcpwatch.records.saved import SavedList
 from mcpwatch.scheduling import Clock, Fleet
@@ -238,7 +239,8 @@ class Month:
         async with open_store(self.home.database) as store, anyio.create_task_group() as tasks:
             tasks.start_soon(store.run)
             recorder = Recorder(fleet, store)
-            loop, self._decisions = ReadLoop(fleet, store, recorder, self._read), Decisions(fleet, store, recorder)
+            loop = ReadLoop(fleet, store, recorder, self._read, None, Network().memory)
+            self._decisions = Decisions(fleet, store, recorder)
             membership = Membership(fleet, store, recorder)
             membership.switch(servers, await membership.look_up(servers), retry_lost=False)
             self._decisions.after_switch(self._pins, ())

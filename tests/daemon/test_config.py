@@ -44,7 +44,7 @@ def load(home, text, **environ):
             f"{ONE}    ignore: [{{pattern: '('}}]",
             "3: servers[0].ignore[0].pattern: this is not an RE2 regular expression",
         ),
-        (f"{ONE}    command: x", "2: servers[0].url: set either url or command."),
+        (f"{ONE}    command: x", "2: servers[0].url: set either url or command, or else package."),
         ("servers:\n  - {name: a, command: npx -y notes}", "2: servers[0].command: give only the program here"),
         ("sources:\n  - {name: a, type: url_list}", "2: sources[0].path: a source of type url_list needs this key."),
         ("listen: everywhere", "1: listen: this is not an address."),

@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import json
+import math
 import os
 import resource
 import shutil
@@ -48,12 +49,12 @@ async def test_each_definition_is_stored_once(home):
 
 
 @pytest.mark.anyio
-async def test_a_failure_at_any_statement_leaves_all_or_nothing_and_loses_nothing(tmp_path, monkeypatch):
-    real, left = aiosqlite.Connection._execute, -1
+async def test_a_disk_that_fails_at_any_statement_leaves_all_or_nothing_and_loses_nothing(tmp_path, monkeypatch):
+    real, left = aiosqlite.Connection._execute, math.inf
 
     async def failing(self, function, *arguments, **options):
         nonlocal left
-        if function.__name__ in ("execute", "executemany", "commit", "_execute_fetchall") and (left := left - 1) == -1:
+        if function.__name__ in ("execute", "executemany", "commit", "_execute_fetchall") and (left := left - 1) < 0:
             raise sqlite3.OperationalError("disk I/O error")
         return await real(self, function, *arguments, **options)
 
@@ -65,7 +66,7 @@ async def test_a_failure_at_any_statement_leaves_all_or_nothing_and_loses_nothin
             writer.put(1, tool(description="Other"))
             left = step
             await store.flush()
-            failed, left = store.failing, -1
+            failed, left = store.failing, math.inf
             assert counts(path) == ([1, 1, 1] if failed else [2, 2, 2])
             assert (await store.reader.record("a")).drift.level == (None if failed else "warning")
         assert counts(path) == [2, 2, 2]

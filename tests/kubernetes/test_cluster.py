@@ -78,7 +78,8 @@ def test_the_watchlist_follows_the_cluster(cluster, home, serve):
 
     proxy.tools = [tool(description="Look up the weather.")]
     cluster.apply(service("notes", MCP))
-    assert lists(daemon, "coast/life", "coast/notes")("server_drift", server="cluster/coast/notes") == 1
+    lists(daemon, "coast/life", "coast/notes")
+    daemon.shows(1, "server_drift", server="cluster/coast/notes")
 
     cluster.run("kubectl", "delete", "clusterrole", "watch:mcpwatch")
     assert daemon.shows(0, "source_up")("servers", state="up") == 2

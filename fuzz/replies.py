@@ -41,6 +41,7 @@ REPLY_SEEDS = (
     b"SSH-2.0-OpenSSH\r\n",
     b"RTSP/1.0 200 OK\r\nContent-Length: 2\r\n\r\n{}",
     b"HTTP/1.1 199 Soon\r\nContent-Length: 2\r\n\r\nab" + _OK + b"Content-Length: 2\r\n\r\n{}",
+    b"HTTP/1.1 099 Odd\r\nContent-Length: 0\r\n\r\n" + _OK + b"Content-Length: 2\r\n\r\n{}",
     *(_OK + b"Content-Encoding: %b\r\n\r\n%b" % (name, pack(b"tides " * 9)) for name, pack in _PACKERS.items()),
 )
 BODY_SEEDS = (b"\0\0\0", b'\1\0\1{"tools": []}', b"\2\3\2\r\n0\r\n\r\n" + _OK, b"\4\1\1" + b"tides " * 50)

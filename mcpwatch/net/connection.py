@@ -116,8 +116,8 @@ class Connection(asyncio.Protocol):
             self._transport = None
         self._wake()
 
-    def _whole_head(self, data: bytes) -> bytes:
-        """Holds the head back until it is whole, so that how its bytes were split makes no difference."""
+    def _take_head(self, parser: httptools.HttpResponseParser, data: bytes) -> bytes:
+        """Returns what follows the head. The head is parsed whole and alone, so no split makes a difference."""
         searched = max(len(self._head) - 2, 0)
         self._head += data
         # What is not HTTP may never bring an empty line, and llhttp would also take RTSP.
@@ -127,7 +127,10 @@ class Connection(asyncio.Protocol):
             head, searched = bytes(self._head[: found.end()]), 0
             del self._head[: found.end()]
             if head.strip() and not _INTERIM.match(head):
-                data = _tidied(head) + self._head
+                parser.feed_data(_tidied(head))
+                if not self._status:
+                    raise httptools.HttpParserError(f"its status is {parser.get_status_code()}")
+                data = bytes(self._head)
                 self._head.clear()
                 return data
         raise httptools.HttpParserError("it does not begin with HTTP/")
@@ -152,7 +155,7 @@ class Connection(asyncio.Protocol):
         self.heard = True
         self._since_body += len(data)
         try:
-            self._parser.feed_data(data if self._status else self._whole_head(data))
+            self._parser.feed_data(data if self._status else self._take_head(self._parser, data))
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._error = ReadError(Reason.PROTOCOL, f"the answer is not HTTP/1.1: {error}")
         if self._since_body > _MAX_HEAD_BYTES:
@@ -182,11 +185,7 @@ class Connection(asyncio.Protocol):
 
     def on_headers_complete(self) -> None:
         assert self._parser is not None
-        if self._status:
-            return
-        if (status := self._parser.get_status_code()) < 200:
-            self._error = ReadError(Reason.PROTOCOL, f"the answer is not HTTP/1.1: its status is {status}")
-        else:
+        if not self._status and (status := self._parser.get_status_code()) >= 200:
             self._status, self._keep_alive = status, self._parser.should_keep_alive()
 
     def on_body(self, body: bytes) -> None:

@@ -157,6 +157,7 @@ def test_what_cannot_be_read(serve, data, cause):
 
 MALFORMED = {
     "bytes after the end of brotli": (encoded(b"br", brotli.compress(BODY) + b"more"), "protocol"),
+    "a good reply after a status below 100": (b"HTTP/1.1 099\r\nContent-Length: 0\r\n\r\n" + reply(LENGTH), "protocol"),
 }
 
 

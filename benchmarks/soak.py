@@ -12,7 +12,7 @@ import psutil
 from benchmarks.harness import setting
 from tests.login.support import Vendor, log_in
 from tests.packages.index import Index
-from tests.reading.test_stdio import gone, pids, scripted
+from tests.reading.test_stdio import pids, scripted
 from tests.support.base import free_port, tool
 from tests.support.scripted import Scripted, on
 
@@ -49,6 +49,14 @@ class Troubles:
 
 def _sample(process):
     return process.memory_info().rss / 1e6, process.num_fds(), process.num_threads(), len(process.children(True))
+
+
+def _is_a_server(pid, journal):
+    """Within the hour, the ids of ended processes go to others."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        words = psutil.Process(pid).cmdline()
+        return str(journal) in words or words == ["sleep", "600"]
+    return False
 
 
 def main(minutes: float = 60):
@@ -93,7 +101,7 @@ def main(minutes: float = 60):
             f"{sum(seen)} of {2 * troubles.releases} releases seen"
         )
         sessions = fleet.ask("totals")["sessions"] + len(troubles.noisy.sessions) + len(troubles.checked.sessions)
-        left = [pid for pid in pids(journal) if not gone(pid)]
+        left = [pid for pid in set(pids(journal)) if _is_a_server(pid, journal)]
         print(
             f"exit status {status}; {sessions} sessions left open; {len(left)} of {len(pids(journal)):,} processes left"
         )

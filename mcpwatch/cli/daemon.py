@@ -14,6 +14,7 @@ from typing import Any
 import anyio
 
 from mcpwatch import web
+from mcpwatch.cli.allocator import give_back_large_blocks
 from mcpwatch.cli.launch import FINE
 from mcpwatch.cli.output import say
 from mcpwatch.config import Config, load_config, values
@@ -58,6 +59,7 @@ class Flags:
 async def run(flags: Flags, beside: Callable[[DaemonView, str], Coroutine[Any, Any, None]] | None = None) -> int:
     if not (flags.config or flags.urls):
         raise UserError("there is nothing to watch. Give URLs, or a configuration with -c FILE.")
+    give_back_large_blocks()
     with anyio.open_signal_receiver(signal.SIGHUP, signal.SIGINT, signal.SIGTERM) as signals:
         config, access = flags.load(), web.AccessControl(flags.web_config)
         shard = Shard.parse(flags.shard, socket.gethostname()) if flags.shard else Shard()

@@ -120,7 +120,9 @@ def _advance(update: DriftUpdate, read: Success) -> None:
     surface = fill(read.surface, _last_known(update, previous) if previous else None)
     key = update.keep(surface)
     since = previous.at if previous and previous.surface == key else update.now
-    capture = replace(read.capture, first_page=(), unread_why=())
+    capture = read.capture  # Usually the health's own, which saves a copy for each server.
+    if capture.first_page or capture.unread_why:
+        capture = replace(capture, first_page=(), unread_why=())
     if RESOURCES.name in capture.unread and previous and previous.capture and previous.capture.globs:
         capture = replace(capture, globs=previous.capture.globs)  # The resources that stand in are of those.
     current = Snapshot(key, capture, since)

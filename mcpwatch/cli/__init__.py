@@ -1,5 +1,6 @@
 """Commands and wiring."""
 
+import gc
 import os
 import sys
 
@@ -41,3 +42,4 @@ def _run() -> None:
         sys.exit(2)
     finally:
         sys.stdout.flush()
+        gc.freeze()  # Collecting every module on the way out would take a tenth of a short command's time.

@@ -74,9 +74,11 @@ REPLIES = {
     "a chunk extension": chunked(b"%x;a=b\r\n"),
     "a trailer": chunked(b"%x\r\n", end=b"0\r\nA: b\r\n\r\n"),
 }
+# The server closes each connection unannounced, so a request on a reused one would fail now and then.
 NODE = """
+const options = { headers: { connection: "close" } };
 for (const url of process.argv.slice(1))
-  console.log(JSON.stringify(await fetch(url).then((response) => response.text()).catch(() => null)));
+  console.log(JSON.stringify(await fetch(url, options).then((response) => response.text()).catch(() => null)));
 """
 
 

@@ -18,6 +18,7 @@ from tests.support.scripted import Scripted, on
 
 _QUIRKS = ("modern", "plain", "exits", "silent", "stubborn", "hang", "crash", "flood")
 _STEPS = 12
+_MARK = "SOAK_SERVER"
 
 
 class Troubles:
@@ -34,7 +35,7 @@ class Troubles:
             vendor.lifetime = 30
         self.releases = 0
         self.release()
-        self.entries = {quirk: {"command": scripted(quirk, journal)} for quirk in _QUIRKS}
+        self.entries = {quirk: {"command": scripted(quirk, journal), "env": {_MARK: "1"}} for quirk in _QUIRKS}
         self.entries |= {name: {"url": vendor.server.url, "login": True} for name, vendor in self.vendors.items()}
         self.entries |= {kind: {"package": f"{kind}:tides", "on_change": "follow"} for kind in ("npm", "pypi")}
         for number, wanted in enumerate(["pong"] * 4 + ["never said"]):
@@ -51,11 +52,10 @@ def _sample(process):
     return process.memory_info().rss / 1e6, process.num_fds(), process.num_threads(), len(process.children(True))
 
 
-def _is_a_server(pid, journal):
-    """Within the hour, the ids of ended processes go to others."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        words = psutil.Process(pid).cmdline()
-        return str(journal) in words or words == ["sleep", "600"]
+def _is_a_server(pid):
+    """Within the hour, the ids of ended processes go to others. Servers and their children inherit the mark."""
+    with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
+        return _MARK in psutil.Process(pid).environ()
     return False
 
 
@@ -101,7 +101,7 @@ def main(minutes: float = 60):
             f"{sum(seen)} of {2 * troubles.releases} releases seen"
         )
         sessions = fleet.ask("totals")["sessions"] + len(troubles.noisy.sessions) + len(troubles.checked.sessions)
-        left = [pid for pid in set(pids(journal)) if _is_a_server(pid, journal)]
+        left = [pid for pid in set(pids(journal)) if _is_a_server(pid)]
         print(
             f"exit status {status}; {sessions} sessions left open; {len(left)} of {len(pids(journal)):,} processes left"
         )

@@ -74,7 +74,7 @@ def main(minutes: float = 60):
         process, started = psutil.Process(daemon.process.pid), time.monotonic()
         for step in range(1, _STEPS + 1):
             samples = []
-            while time.monotonic() < started + step * minutes * 60 / _STEPS:
+            while not samples or time.monotonic() < started + step * minutes * 60 / _STEPS:
                 daemon.http.get("/metrics").raise_for_status()
                 samples.append(_sample(process))
                 time.sleep(3)

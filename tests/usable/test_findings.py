@@ -203,7 +203,7 @@ def test_the_estimate_is_near_a_real_tokenizer(home):
         tokens_in(tools) / real
         for tools, real in zip(lists, node("-e", script, home.write("lists.json", lists)), strict=True)
     ]
-    assert len(ratios) == 42 and min(ratios) > 0.93 and max(ratios) < 1.07
+    assert (len(ratios), round(min(ratios), 2), round(max(ratios), 2)) == (42, 0.95, 1.05)
 
 
 def test_what_is_cut_off_is_counted():

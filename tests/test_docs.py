@@ -37,7 +37,6 @@ def test_every_link_leads_somewhere():
             file = (path.parent / target).resolve() if target else path
             assert file.exists(), (path.name, target)
             headings = re.findall(r"(?m)^#+ (.*)", file.read_text()) if anchor else []
-            assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (
-                path.name,
-                anchor,
-            )
+            # GitHub drops a heading's punctuation from its anchor.
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, (path.name, anchor)
